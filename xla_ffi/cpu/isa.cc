@@ -1,0 +1,44 @@
+#include "cpu/isa.h"
+
+#include <cstdlib>
+#include <string>
+
+namespace jaxops::cpu {
+
+// clang-format off
+namespace baseline { void run_plan(const Plan&, const Pool&); }
+namespace avx2 { void run_plan(const Plan&, const Pool&); }
+namespace avx512 { void run_plan(const Plan&, const Pool&); }
+// clang-format on
+
+std::vector<Isa> supported_isas() {
+  std::vector<Isa> isas{{"baseline", baseline::run_plan}};
+#ifdef __x86_64__
+  // Every processor with AVX2 and FMA also has F16C.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
+  isas.push_back({"avx2", avx2::run_plan});
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    isas.push_back({"avx512", avx512::run_plan});
+  }
+#endif
+  return isas;
+}
+
+const Isa& active_isa() {
+  static const Isa active = [] {
+    const std::vector<Isa> isas = supported_isas();
+    const char* wanted = std::getenv("JAXOPS_CPU_ISA");
+    if (!wanted || !*wanted) return isas.back();
+    std::string names;
+    for (const Isa& isa : isas) {
+      if (std::string(wanted) == isa.name) return isa;
+      names += std::string(names.empty() ? "" : ", ") + isa.name;
+    }
+    throw std::invalid_argument("JAXOPS_CPU_ISA must be one of " + names +
+                                " on this machine, got " + wanted);
+  }();
+  return active;
+}
+
+}  // namespace jaxops::cpu

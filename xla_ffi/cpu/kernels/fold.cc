@@ -1,0 +1,167 @@
+// The transpose of a pad: each tile of sums stays in cache while the terms that map into it are
+// added, in the order in which they lie in memory.
+#include "cpu/kernels/bytes.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/segments.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+namespace {
+
+constexpr int64_t kTileBytes = 16 << 10;
+
+// The part of `segment` whose source indices lie in [begin, end). Its count may be below 1.
+Segment restrict_sources(Segment segment, int64_t begin, int64_t end) {
+  if (segment.step == 0) {
+    if (segment.source < begin || segment.source >= end) segment.count = 0;
+    return segment;
+  }
+  const int64_t entry = segment.step > 0 ? begin - segment.source : segment.source - (end - 1);
+  const int64_t skipped = std::max<int64_t>(entry, 0);
+  return {segment.result + skipped, std::min(segment.count, entry + end - begin) - skipped,
+          segment.source + skipped * segment.step, segment.step};
+}
+
+template <class T>
+JAXOPS_INLINE void add_run(Sum<T>* sums, const T* terms, int64_t count) {
+  using Real = Sum<T>;
+  int64_t i = 0;
+  for (; i + kLanes<Real> <= count; i += kLanes<Real>) {
+    store(sums + i, load<Vec<Real>>(sums + i) + load_as<Real>(terms + i));
+  }
+  // The bound tells the compiler not to vectorise what is shorter than a vector.
+  for (int left = 0; left < kLanes<Real> - 1 && i < count; ++left, ++i) sums[i] += Real(terms[i]);
+}
+
+template <class T>
+class TileFolder {
+  using Real = Sum<T>;
+
+ public:
+  TileFolder(const FoldPlan& plan, const Tiling& tiling)
+      : plan_(plan), map_(plan.map), tiling_(tiling), levels_(map_.axes.size()) {
+    int64_t stride = map_.cell;
+    for (int a = levels_.size() - 1; a >= 0; stride *= map_.axes[a--].result_size) {
+      levels_[a].term_stride = stride;
+      if (a <= tiling.axis) continue;
+      levels_[a].end = map_.axes[a].untrimmed_size;
+      cut(a, 0);
+    }
+    if (!std::is_same_v<T, Real>) {
+      wide_.resize(ceil_div(tiling.length * map_.axes[tiling.axis].source_stride, kLanes<Real>));
+    }
+  }
+
+  void fold(int64_t tile) {
+    const int64_t line = tiling_.line(tile), stride = map_.axes[tiling_.axis].source_stride;
+    Level& ranged = levels_[tiling_.axis];
+    ranged.begin = tiling_.begin(tile), ranged.end = tiling_.end(tile);
+    for (int64_t a = tiling_.axis - 1, rest = line; a >= 0; rest /= map_.axes[a--].untrimmed_size) {
+      levels_[a].begin = rest % map_.axes[a].untrimmed_size;
+      levels_[a].end = levels_[a].begin + 1;
+    }
+    for (int a = 0; a <= tiling_.axis; ++a) {
+      if (!map_.axes[a].starts) cut(a, 0);
+    }
+    const int64_t count = (ranged.end - ranged.begin) * stride;
+    T* result = static_cast<T*>(plan_.sums) + (line * tiling_.extent + ranged.begin) * stride;
+    Real* sums = reinterpret_cast<Real*>(wide_.empty() ? result : static_cast<void*>(wide_.data()));
+    zero_bytes(sums, count * sizeof(Real));
+    add_level(0, 0, sums, static_cast<const T*>(plan_.terms));
+    if (!wide_.empty()) store_elements(result, wide_.data(), count);
+  }
+
+ private:
+  struct Level {
+    std::vector<Segment> segments;  // those that reach the tile, with sources relative to it
+    int64_t begin = 0, end = 0;     // the tile along this axis
+    int64_t term_stride = 0;
+  };
+
+  void cut(int a, int64_t example) {
+    const Axis& axis = map_.axes[a];
+    Level& level = levels_[a];
+    level.segments.clear();
+    const int64_t start = axis.start_of(example);
+    for (int64_t at = 0; at < axis.result_size;) {
+      Segment segment = segment_at(axis, map_.mode, start, at);
+      at += segment.count = std::min(segment.count, axis.result_size - at);
+      segment = restrict_sources(segment, level.begin, level.end);
+      segment.source -= level.begin;
+      if (segment.count > 0) level.segments.push_back(segment);
+    }
+  }
+
+  // False if nothing of this example reaches the tile.
+  bool enter(int64_t example) {
+    for (size_t a = map_.example_rank; a < levels_.size(); ++a) {
+      if (map_.axes[a].starts) cut(a, example);
+      if (levels_[a].segments.empty()) return false;
+    }
+    return true;
+  }
+
+  JAXOPS_INLINE static void add_row(std::span<const Segment> row, int64_t cell, Real* sums,
+                                    const T* terms) {
+    for (const Segment& segment : row) {
+      Real* to = sums + segment.source * cell;
+      const T* from = terms + segment.result * cell;
+      if (segment.step == 1) {
+        add_run(to, from, segment.count * cell);
+      } else if (cell == 1) {
+        for (int64_t i = 0; i < segment.count; ++i) to[i * segment.step] += Real(from[i]);
+      } else {
+        for (int64_t i = 0; i < segment.count; ++i) {
+          add_run(to + i * segment.step * cell, from + i * cell, cell);
+        }
+      }
+    }
+  }
+
+  // `example` is the flat index over the axes before `a`, while those are example axes.
+  void add_level(int a, int64_t example, Real* sums, const T* terms) {
+    if (a == map_.example_rank && !enter(example)) return;
+    const int last = levels_.size() - 1;
+    if (a == last) return add_row(levels_[last].segments, map_.cell, sums, terms);
+    const bool holds_rows = a + 1 == last && a >= map_.example_rank;
+    const int64_t stride = map_.axes[a].source_stride, term_stride = levels_[a].term_stride;
+    for (const Segment segment : levels_[a].segments) {
+      for (int64_t i = 0; i < segment.count; ++i) {
+        Real* to = sums + (segment.source + i * segment.step) * stride;
+        const T* from = terms + (segment.result + i) * term_stride;
+        if (holds_rows) {
+          add_row(levels_[last].segments, map_.cell, to, from);
+        } else {
+          add_level(a + 1, example * map_.axes[a].result_size + segment.result + i, to, from);
+        }
+      }
+    }
+  }
+
+  const FoldPlan& plan_;
+  const IndexMap& map_;
+  const Tiling& tiling_;
+  std::vector<Level> levels_;
+  std::vector<Vec<Real>> wide_;  // the tile in float32, for 16-bit floats
+};
+
+}  // namespace
+
+void run(const FoldPlan& given, const Pool& pool) {
+  const int width = byte_width(given.dtype), sum_width = byte_width(sum_dtype(given.dtype));
+  if (given.map.source_count == 0) return;
+  if (given.map.result_count == 0) return zero_bytes(given.sums, given.map.source_count * width);
+  FoldPlan plan = given;
+  plan.map.limit_cell(kTileBytes / sum_width);
+  std::vector<int64_t> sizes;
+  for (const Axis& axis : plan.map.axes) sizes.push_back(axis.untrimmed_size);
+  const Tiling tiling(sizes, plan.map.cell * sum_width, 0, kTileBytes);
+  const int64_t cost = (plan.map.source_count + plan.map.result_count) * sum_width;
+  visit_float(plan.dtype, [&]<class T>(T) {
+    parallel_for(pool, tiling.count, cost, [&](int64_t begin, int64_t end) {
+      TileFolder<T> folder(plan, tiling);
+      for (int64_t tile = begin; tile < end; ++tile) folder.fold(tile);
+    });
+  });
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

@@ -1,0 +1,383 @@
+// Mask assembly, the loss and their derivatives. A task is a band of rows of one image. It walks
+// the band in tiles, and multiplies each tile with only the instances whose windows reach it.
+#include <numeric>
+
+#include "cpu/kernels/bytes.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/logistic.h"
+#include "cpu/kernels/mask_tile.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+namespace {
+
+// Instances multiplied at a time: their logits and coefficients stay in the first-level cache.
+constexpr int kGroup = 48;
+
+// The split depends on the shapes alone, so sums do not depend on the number of threads.
+struct Bands {
+  int32_t rows, count;
+
+  explicit Bands(const MaskPlan& plan) {
+    const int64_t height = plan.scene.height;
+    const int64_t wanted = plan.slots ? plan.slots : ceil_div(height, 2 * kTileRows);
+    rows = height ? ceil_div(ceil_div(height, wanted), kTileRows) * kTileRows : kTileRows;
+    count = ceil_div(height, rows);
+  }
+
+  Window area(const Scene& scene, int64_t band) const {
+    return {0, int32_t(band * rows), scene.width,
+            int32_t(std::min<int64_t>((band + 1) * rows, scene.height))};
+  }
+
+  // The bands [first, second) that a window reaches.
+  std::pair<int64_t, int64_t> reached_by(const Window& clamped) const {
+    if (clamped.empty()) return {0, 0};
+    return {clamped.y1 / rows, (clamped.y2 - 1) / rows + 1};
+  }
+};
+
+template <class T>
+class BandWorker {
+  using Real = Sum<T>;
+  using V = Vec<Real>;
+  static constexpr int kColumns = ProtoTile<T>::kColumns, kPixels = ProtoTile<T>::kPixels;
+
+ public:
+  explicit BandWorker(const MaskPlan& plan)
+      : plan_(plan),
+        scene_(plan.scene),
+        op_(plan.op),
+        vectors_(ceil_div(plan.channels, kColumns)),
+        protos_(plan),
+        protos_tangent_(plan),
+        targets_(plan),
+        group_coeffs_(kGroup * vectors_),
+        coeff_sums_(kGroup * vectors_),
+        proto_sums_(kPixels * vectors_) {}
+
+  void run(int64_t image, int64_t band, Window area) {
+    image_ = image;
+    collect_members(area);
+    for (int32_t y = area.y1; y < area.y2; y += kTileRows) {
+      const int32_t bottom = std::min(y + kTileRows, area.y2);
+      strip_.clear();
+      for (int64_t m = 0; m < std::ssize(members_); ++m) {
+        const Window& window = members_[m].window;
+        if (window.y1 < bottom && window.y2 > y) strip_.push_back({window.x1, window.x2, m});
+      }
+      hits_.resize(strip_.size());
+      if (op_ == MaskOp::kAssemble) clear_masks(y, bottom);
+      for (int32_t x = 0; x < scene_.width; x += kColumns) {
+        run_tile({x, y, std::min(x + kColumns, scene_.width), bottom});
+      }
+    }
+    if (plan_.partial_sums) store_partial_sums(band);
+  }
+
+ private:
+  // An instance whose window reaches the band.
+  struct Member {
+    Window window;
+    int64_t instance, target;
+    Real weight;
+    bool finite;
+  };
+
+  struct Span {
+    int32_t x1, x2;
+    int64_t member;
+  };
+
+  void collect_members(Window area) {
+    members_.clear();
+    for (int64_t i = 0; i < scene_.instances; ++i) {
+      const int64_t flat = image_ * scene_.instances + i;
+      const Window window = scene_.windows[flat].within(area);
+      if (window.empty()) continue;
+      members_.push_back({window, i, plan_.targets.index.data ? plan_.targets.index[flat] : 0,
+                          plan_.weights ? static_cast<const Real*>(plan_.weights)[flat] : 1, true});
+    }
+    if (op_ != MaskOp::kCoeffsTranspose) widen_rows(plan_.coeffs, coeffs_);
+    if (op_ == MaskOp::kLossTangent) widen_rows(plan_.coeffs_tangent, coeffs_tangent_);
+    for (size_t m = 0; gives_protos(op_) && m < members_.size(); ++m) {
+      V poison{};
+      for (int64_t v = 0; v < vectors_; ++v) poison += coeffs_[m * vectors_ + v] * 0;
+      members_[m].finite = sum_lanes<Real>(poison) == 0;
+    }
+    sums_.assign(members_.size() * (gives_losses(op_) ? 1 : gives_coeffs(op_) ? vectors_ : 0), V{});
+  }
+
+  void widen_rows(const void* coeffs, std::vector<V>& rows) const {
+    const int64_t k = plan_.channels;
+    const T* first = static_cast<const T*>(coeffs) + image_ * scene_.instances * k;
+    rows.resize(members_.size() * vectors_);
+    for (size_t m = 0; m < members_.size(); ++m) {
+      load_elements(rows.data() + m * vectors_, first + members_[m].instance * k, k,
+                    first + scene_.instances * k);
+    }
+  }
+
+  void store_partial_sums(int64_t band) const {
+    Real* slot = static_cast<Real*>(plan_.partial_sums);
+    for (size_t m = 0; m < members_.size(); ++m) {
+      const int64_t at = (image_ * plan_.slots + band) * scene_.instances + members_[m].instance;
+      if (gives_losses(op_)) {
+        slot[at] = sum_lanes<Real>(sums_[m]);
+      } else {
+        store_elements(slot + at * plan_.channels, sums_.data() + m * vectors_, plan_.channels);
+      }
+    }
+  }
+
+  void clear_masks(int32_t top, int32_t bottom) const {
+    T* masks = static_cast<T*>(plan_.masks);
+    const int64_t first = int64_t(top) * scene_.width;
+    const int64_t bytes = int64_t(bottom - top) * scene_.width * sizeof(T);
+    if (plan_.layout == Layout::kHWN) {
+      return zero_bytes(masks + plan_.mask_offset(image_, 0, first), bytes * scene_.instances);
+    }
+    for (int64_t i = 0; i < scene_.instances; ++i) {
+      zero_bytes(masks + plan_.mask_offset(image_, i, first), bytes);
+    }
+  }
+
+  void run_tile(Window tile) {
+    tile_ = tile;
+    int64_t count = 0;
+    for (const Span& span : strip_) {
+      hits_[count] = span.member;
+      count += (span.x1 < tile.x2) & (span.x2 > tile.x1);
+    }
+    if (count > 0 && op_ != MaskOp::kProtosTranspose) {
+      protos_.stage(plan_.protos, image_, tile, !is_transpose(op_), gives_coeffs(op_));
+      if (op_ == MaskOp::kLossTangent) {
+        protos_tangent_.stage(plan_.protos_tangent, image_, tile, true, false);
+      }
+      if (gives_losses(op_) || op_ == MaskOp::kLossGradient) targets_.stage(image_, tile);
+    }
+    for (int64_t first = 0; first < count; first += kGroup) {
+      group_ = std::span(hits_).subspan(first, std::min<int64_t>(kGroup, count - first));
+      run_group(first > 0);
+    }
+    if (gives_protos(op_)) store_proto_sums(count > 0);
+  }
+
+  void run_group(bool follows_another) {
+    const int count = group_.size();
+    bool finite = true;
+    for (int i = 0; i < count; ++i) {
+      const Window w = members_[group_[i]].window.within(tile_);
+      windows_[i] = {w.x1 - tile_.x1, w.y1 - tile_.y1, w.x2 - tile_.x1, w.y2 - tile_.y1};
+      finite &= members_[group_[i]].finite;
+    }
+    if (op_ == MaskOp::kLossTangent) protos_.logits(gather(coeffs_tangent_), count, tangents_);
+    const V* coeffs = op_ == MaskOp::kCoeffsTranspose ? nullptr : gather(coeffs_);
+    if (op_ == MaskOp::kLossTangent) protos_tangent_.logits(coeffs, count, tangents_, true);
+    if (is_transpose(op_)) {
+      load_masks();
+    } else {
+      protos_.logits(coeffs, count, values_);
+      visit_op(op_, [&](auto op) { finish_logits<op()>(); });
+    }
+    if (gives_coeffs(op_)) {
+      protos_.contract_pixels(values_, windows_, count, coeff_sums_.data());
+      for (int i = 0; i < count; ++i) {
+        for (int64_t v = 0; v < vectors_; ++v) {
+          sums_[group_[i] * vectors_ + v] += coeff_sums_[i * vectors_ + v];
+        }
+      }
+    }
+    if (gives_protos(op_)) {
+      protos_.contract_instances(values_, windows_, coeffs, count, finite, proto_sums_.data(),
+                                 follows_another);
+    }
+  }
+
+  const V* gather(const std::vector<V>& rows) {
+    const int64_t bytes = vectors_ * sizeof(V);
+    char* to = reinterpret_cast<char*>(group_coeffs_.data());
+    const char* from = reinterpret_cast<const char*>(rows.data());
+    for (int64_t member : group_) copy_bytes(to, from + member * bytes, bytes), to += bytes;
+    return group_coeffs_.data();
+  }
+
+  JAXOPS_INLINE static Mask<Real> inside(const Window& window, int row) {
+    return lanes_between<Real>(window.x1, window.x2) &
+           -MaskLane<Real>((row >= window.y1) & (row < window.y2));
+  }
+
+  JAXOPS_INLINE T* mask_row(int i, int row) const {
+    const int64_t pixel = int64_t(tile_.y1 + row) * scene_.width + tile_.x1;
+    return static_cast<T*>(plan_.masks) +
+           plan_.mask_offset(image_, members_[group_[i]].instance, pixel);
+  }
+
+  int64_t mask_pixel_stride() const { return plan_.layout == Layout::kNHW ? 1 : scene_.instances; }
+  bool has_vector_rows() const {
+    return mask_pixel_stride() == 1 && tile_.x2 - tile_.x1 == kColumns;
+  }
+
+  void load_masks() {
+    const bool whole = has_vector_rows();
+    const int64_t stride = mask_pixel_stride();
+    std::fill_n(values_, group_.size() * kTileRows, V{});
+    for (int i = 0; i < std::ssize(group_); ++i) {
+      const Window window = windows_[i];
+      for (int r = window.y1; r < window.y2; ++r) {
+        V& value = values_[i * kTileRows + r];
+        const T* from = mask_row(i, r);
+        if (whole) {
+          value = keep(inside(window, r), load_as<Real>(from));
+        } else {
+          for (int x = window.x1; x < window.x2; ++x) value[x] = Real(from[x * stride]);
+        }
+      }
+    }
+  }
+
+  void store_masks() {
+    if (plan_.sigmoid) {
+      for (V& value : std::span(values_, group_.size() * kTileRows)) value = sigmoid<Real>(value);
+    }
+    const bool whole = has_vector_rows();
+    const int64_t stride = mask_pixel_stride();
+    for (int i = 0; i < std::ssize(group_); ++i) {
+      const Window window = windows_[i];
+      for (int r = window.y1; r < window.y2; ++r) {
+        const V& value = values_[i * kTileRows + r];
+        T* to = mask_row(i, r);
+        if (whole) {
+          store_as(to, keep(inside(window, r), value));
+        } else {
+          for (int x = window.x1; x < window.x2; ++x) to[x * stride] = T(value[x]);
+        }
+      }
+    }
+  }
+
+  // Turns the logits in `values_` into masks, sums, or slopes for the transposes.
+  template <MaskOp op>
+  void finish_logits() {
+    if constexpr (op == MaskOp::kAssemble) {
+      store_masks();
+    } else if constexpr (!is_transpose(op)) {
+      for (int i = 0; i < std::ssize(group_); ++i) {
+        const Member& member = members_[group_[i]];
+        const Window window = windows_[i];
+        V targets[kTileRows], total{};
+        targets_.read(member.target, targets);
+#pragma GCC unroll 4
+        for (int r = 0; r < kTileRows; ++r) {
+          V& value = values_[i * kTileRows + r];
+          if constexpr (op == MaskOp::kLoss) {
+            total += keep(inside(window, r), cross_entropy<Real>(value, targets[r]));
+          } else if constexpr (op == MaskOp::kLossTangent) {
+            total += keep(inside(window, r), cross_entropy_slope<Real>(value, targets[r]) *
+                                                 tangents_[i * kTileRows + r]);
+          } else {
+            value = keep(inside(window, r),
+                         cross_entropy_slope<Real>(value, targets[r]) * member.weight);
+          }
+        }
+        if constexpr (gives_losses(op)) sums_[group_[i]] += total;
+      }
+    }
+  }
+
+  void store_proto_sums(bool any) const {
+    const int64_t k = plan_.channels, columns = tile_.x2 - tile_.x1;
+    for (int r = 0; r < tile_.y2 - tile_.y1; ++r) {
+      const int64_t pixel = int64_t(tile_.y1 + r) * scene_.width + tile_.x1;
+      T* to = static_cast<T*>(plan_.protos_out) + (image_ * scene_.pixels() + pixel) * k;
+      const V* from = proto_sums_.data() + r * kColumns * vectors_;
+      if (!any) {
+        zero_bytes(to, columns * k * sizeof(T));
+      } else if (k % kColumns == 0) {
+        store_elements(to, from, columns * k);
+      } else {
+        for (int x = 0; x < columns; ++x) store_elements(to + x * k, from + x * vectors_, k);
+      }
+    }
+  }
+
+  const MaskPlan& plan_;
+  const Scene& scene_;
+  const MaskOp op_;
+  const int64_t vectors_;  // in a row of channels
+
+  // The band.
+  int64_t image_ = 0;
+  std::vector<Member> members_;
+  std::vector<V> coeffs_, coeffs_tangent_, sums_;  // a row for each member
+  std::vector<Span> strip_;                        // members that reach this row of tiles
+
+  // The tile.
+  Window tile_{};
+  std::vector<int64_t> hits_;
+  ProtoTile<T> protos_, protos_tangent_;
+  TargetTile<Real> targets_;
+
+  // The group of hits.
+  std::span<const int64_t> group_;
+  Window windows_[kGroup];  // relative to the tile
+  V values_[kGroup * kTileRows], tangents_[kGroup * kTileRows];
+  std::vector<V> group_coeffs_, coeff_sums_, proto_sums_;
+};
+
+// Adds up, for instances [begin, end), the partial sums of the bands that each window reaches.
+template <class Out>
+void add_partial_sums(const MaskPlan& plan, const Bands& bands, int64_t length, Out* result,
+                      int64_t begin, int64_t end) {
+  using Real = Sum<Out>;
+  const int64_t n = plan.scene.instances;
+  std::vector<Real> total(length);
+  for (int64_t flat = begin; flat < end; ++flat) {
+    std::ranges::fill(total, 0);
+    const auto [first, last] =
+        bands.reached_by(plan.scene.windows[flat].within(plan.scene.bounds()));
+    for (int64_t band = first; band < last; ++band) {
+      const Real* part = static_cast<const Real*>(plan.partial_sums) +
+                         ((flat / n * plan.slots + band) * n + flat % n) * length;
+      for (int64_t c = 0; c < length; ++c) total[c] += part[c];
+    }
+    for (int64_t c = 0; c < length; ++c) result[flat * length + c] = Out(total[c]);
+  }
+}
+
+}  // namespace
+
+void run(const MaskPlan& plan, const Pool& pool) {
+  const Scene& scene = plan.scene;
+  const int64_t instances = scene.batch * scene.instances;
+  const Bands bands(plan);
+  int64_t covered = 0;
+  for (int64_t i = 0; i < instances; ++i) covered += scene.windows[i].within(scene.bounds()).area();
+  int64_t cost = covered * (plan.channels + 16) / 2;
+  if (gives_protos(plan.op)) cost += scene.batch * scene.pixels() * plan.channels * 4;
+  if (plan.op == MaskOp::kAssemble) cost += instances * scene.pixels() * 4;
+
+  visit_float(plan.dtype, [&]<class T>(T) {
+    // A band's cost follows the area of the windows in it, so threads take a few at a time.
+    parallel_for(
+        pool, scene.width ? scene.batch * bands.count : 0, cost,
+        [&](int64_t begin, int64_t end) {
+          BandWorker<T> worker(plan);
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t band = task % bands.count;
+            worker.run(task / bands.count, band, bands.area(scene, band));
+          }
+        },
+        bands.count);
+    if (!gives_losses(plan.op) && !gives_coeffs(plan.op)) return;
+    const int64_t length = gives_losses(plan.op) ? 1 : plan.channels;
+    parallel_for(pool, instances, instances * length * 16, [&](int64_t begin, int64_t end) {
+      if (gives_losses(plan.op)) {
+        add_partial_sums(plan, bands, length, static_cast<Sum<T>*>(plan.losses), begin, end);
+      } else {
+        add_partial_sums(plan, bands, length, static_cast<T*>(plan.coeffs_out), begin, end);
+      }
+    });
+  });
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

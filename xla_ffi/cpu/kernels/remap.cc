@@ -1,0 +1,118 @@
+// Pads and slices: writes the result in order, a tile at a time.
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/row_writer.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+namespace {
+
+constexpr int64_t kTileBytes = 64 << 10;
+
+class TileWriter {
+ public:
+  TileWriter(const RemapPlan& plan, const RowWriter& rows, const Tiling& tiling)
+      : plan_(plan), map_(plan.map), rows_(rows), tiling_(tiling), levels_(rows.row_axis() + 1) {
+    int64_t bytes = rows.cell_bytes();
+    for (int a = rows.row_axis(); a >= 0; bytes *= map_.axes[a--].result_size) {
+      levels_[a].result_stride = bytes;
+      if (a > tiling.axis) cut(a, 0, 0, map_.axes[a].result_size);
+      if (a >= map_.example_rank && a < tiling.axis) lines_per_example_ *= map_.axes[a].result_size;
+    }
+  }
+
+  void write(int64_t tile) {
+    const int64_t line = tiling_.line(tile), begin = tiling_.begin(tile), end = tiling_.end(tile);
+    const int64_t example = line / lines_per_example_;
+    if (example != example_) enter(example);
+    const int64_t stride = levels_[tiling_.axis].result_stride;
+    char* to = static_cast<char*>(plan_.result) + line * tiling_.extent * stride;
+    const char* from = static_cast<const char*>(plan_.source);
+    for (int64_t a = tiling_.axis - 1, rest = line; a >= 0; rest /= map_.axes[a--].result_size) {
+      const Axis& axis = map_.axes[a];
+      const int64_t index =
+          segment_at(axis, map_.mode, axis.start_of(example), rest % axis.result_size).source;
+      if (index == kFill) return fill_(to + begin * stride, (end - begin) * stride);
+      from += index * axis.source_stride * plan_.width;
+    }
+    cut(tiling_.axis, example, begin, end);
+    write_level(tiling_.axis, to, from);
+  }
+
+ private:
+  struct Level {
+    std::vector<Segment> segments;
+    int64_t result_stride;
+  };
+
+  void cut(int a, int64_t example, int64_t begin, int64_t end) {
+    cut_axis(map_.axes[a], map_.mode, example, begin, end, levels_[a].segments);
+  }
+
+  void enter(int64_t example) {
+    example_ = example;
+    if (plan_.fill) {
+      fill_ = Fill(static_cast<const char*>(plan_.fill) + example * plan_.width, plan_.width);
+    }
+    for (int a = tiling_.axis + 1; a <= rows_.row_axis(); ++a) {
+      if (map_.axes[a].starts) cut(a, example, 0, map_.axes[a].result_size);
+    }
+  }
+
+  JAXOPS_INLINE void write_row(std::span<const Segment> row, char* to, const char* from) const {
+    for (const Segment& segment : row) {
+      rows_.write(segment, to + segment.result * rows_.cell_bytes(), from, fill_);
+    }
+  }
+
+  void write_level(int a, char* to, const char* from) const {
+    const std::span<const Segment> row = levels_.back().segments;
+    if (a == rows_.row_axis()) return write_row(row, to, from);
+    const bool holds_rows = a + 1 == rows_.row_axis();
+    const int64_t stride = levels_[a].result_stride, dilation = map_.axes[a].dilation;
+    const int64_t source_stride = map_.axes[a].source_stride * plan_.width;
+    for (const Segment segment : levels_[a].segments) {
+      char* first = to + segment.result * stride;
+      if (segment.source == kFill) {
+        fill_(first, segment.count * stride);
+        continue;
+      }
+      int64_t index = segment.source;
+      for (int64_t i = 0; i < segment.count; i += dilation, index += segment.step) {
+        if (dilation > 1 && i > 0) {
+          fill_(first + (i - dilation + 1) * stride, (dilation - 1) * stride);
+        }
+        if (holds_rows) {
+          write_row(row, first + i * stride, from + index * source_stride);
+        } else {
+          write_level(a + 1, first + i * stride, from + index * source_stride);
+        }
+      }
+    }
+  }
+
+  const RemapPlan& plan_;
+  const IndexMap& map_;
+  const RowWriter& rows_;
+  const Tiling& tiling_;
+  std::vector<Level> levels_;
+  int64_t lines_per_example_ = 1, example_ = -1;
+  Fill fill_;
+};
+
+}  // namespace
+
+void run(const RemapPlan& given, const Pool& pool) {
+  if (given.map.result_count == 0) return;
+  RemapPlan plan = given;
+  plan.map.limit_cell(kTileBytes / plan.width);
+  const RowWriter rows(plan);
+  std::vector<int64_t> sizes;
+  for (int a = 0; a <= rows.row_axis(); ++a) sizes.push_back(plan.map.axes[a].result_size);
+  const Tiling tiling(sizes, rows.cell_bytes(), plan.map.example_rank, kTileBytes);
+  const int64_t cost = 2 * plan.map.result_count * plan.width;
+  parallel_for(pool, tiling.count, cost, [&](int64_t begin, int64_t end) {
+    TileWriter writer(plan, rows, tiling);
+    for (int64_t tile = begin; tile < end; ++tile) writer.write(tile);
+  });
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

@@ -1,0 +1,44 @@
+// Writes the innermost loop of a remap: a segment of cells along the row axis.
+#pragma once
+
+#include "cpu/kernels/segments.h"
+#include "cpu/kernels/shuffle_program.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+
+// A cell is the trailing axes that the map leaves alone. Where the axes before them are too short
+// to make a worthwhile row, those join the cell, which a table of offsets then describes.
+class RowWriter {
+ public:
+  explicit RowWriter(const RemapPlan& plan);
+
+  int row_axis() const { return row_axis_; }
+  int64_t cell_bytes() const { return cell_bytes_; }
+
+  // `from` points at the source's first cell on the row axis.
+  JAXOPS_INLINE void write(const Segment& segment, char* to, const char* from,
+                           const Fill& fill) const {
+    if (segment.source == kFill) return fill(to, segment.count * cell_bytes_);
+    from += segment.source * source_stride_;
+    if (table_.empty() && (segment.count == 1 || (segment.step == 1 && dilation_ == 1))) {
+      return copy_bytes(to, from, segment.count * cell_bytes_);
+    }
+    write_strided(segment, to, from, fill);
+  }
+
+ private:
+  void absorb_axis(const Axis& axis, Mode mode);
+  void compile_program(const Axis& axis);
+  void write_strided(const Segment& segment, char* to, const char* from, const Fill& fill) const;
+  void write_cells(int64_t cells, int64_t advance, int64_t pitch, char* to, const char* from,
+                   const Fill& fill) const;
+
+  int width_, row_axis_;
+  int64_t cell_bytes_, source_stride_, dilation_;
+  std::vector<int64_t> table_;  // source byte offsets of a cell's elements; empty if contiguous
+
+  std::optional<ShuffleProgram> program_;
+  int64_t program_step_ = 0, program_cells_ = 0;  // source cells in one period
+};
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

@@ -1,0 +1,70 @@
+// Slice assignment: walks the box, and touches nothing else of an aliased result.
+#include "cpu/kernels/bytes.h"
+#include "cpu/kernels/kernels.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+namespace {
+
+template <class Unit>
+JAXOPS_INLINE void write_run(const UpdatePlan::Axis inner, char* to, const char* from,
+                             int64_t count) {
+  constexpr int64_t unit = sizeof(Unit);
+  if (inner.result_stride == 1 && inner.value_stride == 1) {
+    copy_bytes(to, from, count * unit);
+  } else if (inner.result_stride == 1) {
+    const Unit value = load<Unit>(from);
+    for (int64_t i = 0; i < count; ++i) store(to + i * unit, value);
+  } else if (inner.result_stride == -1 && inner.value_stride == 1) {
+    for (int64_t i = 0; i < count; ++i) store(to - i * unit, load<Unit>(from + i * unit));
+  } else {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      store(to + i * inner.result_stride * unit, load<Unit>(from + i * inner.value_stride * unit));
+    }
+  }
+}
+
+// Writes units [begin, end) of the box. The innermost value stride is always 0 or 1.
+template <class Unit>
+void write_range(const UpdatePlan& plan, int64_t begin, int64_t end) {
+  const int last = plan.axes.size() - 1;
+  const UpdatePlan::Axis inner = plan.axes[last];
+  const UpdatePlan::Axis outer = last > 0 ? plan.axes[last - 1] : UpdatePlan::Axis{1, 0, 0};
+  while (begin < end) {
+    int64_t to = 0, from = 0;
+    for (int64_t a = last, rest = begin; a >= 0; rest /= plan.axes[a--].size) {
+      to += rest % plan.axes[a].size * plan.axes[a].result_stride;
+      from += rest % plan.axes[a].size * plan.axes[a].value_stride;
+    }
+    // Either the rest of one row, or whole rows up to the end of the next axis out.
+    const int64_t count = std::min(end - begin, inner.size - begin % inner.size);
+    const int64_t rows =
+        count < inner.size
+            ? 1
+            : std::min((end - begin) / inner.size, outer.size - begin / inner.size % outer.size);
+    char* box = static_cast<char*>(plan.box);
+    const char* value = static_cast<const char*>(plan.value);
+    for (int64_t row = 0; row < rows; ++row) {
+      write_run<Unit>(inner, box + (to + row * outer.result_stride) * int64_t(sizeof(Unit)),
+                      value + (from + row * outer.value_stride) * int64_t(sizeof(Unit)), count);
+    }
+    begin += rows * count;
+  }
+}
+
+}  // namespace
+
+void run(const UpdatePlan& plan, const Pool& pool) {
+  if (plan.original != plan.result) {
+    parallel_for(pool, plan.result_bytes, 2 * plan.result_bytes, [&](int64_t begin, int64_t end) {
+      copy_bytes(static_cast<char*>(plan.result) + begin,
+                 static_cast<const char*>(plan.original) + begin, end - begin);
+    });
+  }
+  visit_width(plan.unit, [&]<class Unit>(Unit) {
+    parallel_for(pool, plan.count, 2 * plan.count * plan.unit,
+                 [&](int64_t begin, int64_t end) { write_range<Unit>(plan, begin, end); });
+  });
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA
