@@ -1,0 +1,27 @@
+# Finds nvcc as JAXOPS_CUDA asks, and sets `built_cuda_architectures` if there is one to use.
+string(TOUPPER "${JAXOPS_CUDA}" cuda_choice)
+if(NOT cuda_choice MATCHES "^(AUTO|ON|OFF|PYPI)$")
+  message(FATAL_ERROR "JAXOPS_CUDA must be AUTO, ON, OFF or PYPI, got '${JAXOPS_CUDA}'")
+endif()
+
+if(cuda_choice STREQUAL "PYPI")
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "import nvidia.cu13 as toolkit; print(toolkit.__path__[0])"
+    OUTPUT_VARIABLE toolkit OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(CMAKE_CUDA_COMPILER "${toolkit}/bin/nvcc")
+  # nvcc looks in lib64, and the wheels install lib.
+  set(CMAKE_CUDA_FLAGS_INIT "-L${toolkit}/lib")
+elseif(cuda_choice STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+
+if(cuda_choice STREQUAL "ON" OR (CMAKE_CUDA_COMPILER AND NOT cuda_choice STREQUAL "OFF"))
+  set(built_cuda_architectures "${JAXOPS_CUDA_ARCHITECTURES}")
+  set(CMAKE_CUDA_ARCHITECTURES "${built_cuda_architectures}")
+  enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    message(FATAL_ERROR "The CUDA kernels need nvcc 12 or later, found ${CMAKE_CUDA_COMPILER_VERSION}. "
+      "Set JAXOPS_CUDA=PYPI to fetch one, or JAXOPS_CUDA=OFF to build without them.")
+  endif()
+endif()

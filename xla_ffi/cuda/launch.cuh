@@ -1,0 +1,68 @@
+// Launching kernels, and the choice of index width.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "common/portable.h"
+#include "cuda/runtime.h"
+
+namespace jaxops::cuda {
+
+constexpr int kBlockThreads = 256;
+
+// Kernels loop over the grid, so this only has to be far more than any GPU runs at once.
+#ifdef JAXOPS_CUDA_ON_HOST
+constexpr int64_t kMaxBlocks = 3;  // small inputs must take those loops round too
+#else
+constexpr int64_t kMaxBlocks = 1 << 16;
+#endif
+
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess) {
+    throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
+  }
+}
+
+template <class Params>
+void launch_blocks(void (*kernel)(Params), int64_t blocks, int threads, cudaStream_t stream,
+                   Params params) {
+  static_assert(sizeof(Params) <= 4096, "CUDA's limit on kernel parameters");
+  if (blocks == 0) return;
+  void* arguments[] = {&params};
+  check(cudaLaunchKernel(kernel, dim3(unsigned(lesser(blocks, kMaxBlocks))), dim3(threads),
+                         arguments, 0, stream));
+}
+
+// Launches a kernel that visits `items` items, from `first_item` in steps of `item_stride`.
+template <class Params>
+void launch_items(void (*kernel)(Params), int64_t items, cudaStream_t stream,
+                  const Params& params) {
+  launch_blocks(kernel, ceil_div(items, kBlockThreads), kBlockThreads, stream, params);
+}
+
+template <class Index>
+__device__ __forceinline__ Index first_item() {
+  return Index(blockIdx.x) * kBlockThreads + Index(threadIdx.x);
+}
+
+template <class Index>
+__device__ __forceinline__ Index item_stride() {
+  return Index(gridDim.x) * kBlockThreads;
+}
+
+// Calls `visit` with int32_t, whose arithmetic takes a third of the instructions, if it can hold
+// `largest` and a grid stride more, and otherwise with int64_t.
+template <class Visit>
+void visit_index(int64_t largest, Visit&& visit) {
+#ifdef JAXOPS_CUDA_ON_HOST
+  if (cuda_shim::force_wide_indices) return visit(int64_t{});
+#endif
+  largest <= INT32_MAX - kMaxBlocks* kBlockThreads ? visit(int32_t{}) : visit(int64_t{});
+}
+
+inline void zero_async(void* data, int64_t bytes, cudaStream_t stream) {
+  if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream));
+}
+
+}  // namespace jaxops::cuda
