@@ -1,0 +1,43 @@
+"""Crop, pad, slice and mask-head primitives for JAX, on tuned CPU and CUDA kernels."""
+
+import pkgutil
+
+# From the root of a checkout, `import jaxops` finds this source folder, which has no compiled
+# modules. Extending the path finds those of the installed package.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from jaxops._boxes import box_mask, box_windows, sanitize_coordinates
+from jaxops._crop import crop, crop_windows
+from jaxops._mask_head import assemble_masks, decode_masks, mask_bce
+from jaxops._pad import constant_pad1d, constant_pad2d, constant_pad3d, pad
+from jaxops._padded_slice import padded_slice
+from jaxops._shapes import chunk, squeeze, unsqueeze
+from jaxops._slice import slice, slice_update, strided_slice
+from jaxops._utilities import build_info, export_checks, use_implementation
+from jaxops._version import __version__
+
+__all__ = [
+    "__version__",
+    "assemble_masks",
+    "box_mask",
+    "box_windows",
+    "build_info",
+    "chunk",
+    "constant_pad1d",
+    "constant_pad2d",
+    "constant_pad3d",
+    "crop",
+    "crop_windows",
+    "decode_masks",
+    "export_checks",
+    "mask_bce",
+    "pad",
+    "padded_slice",
+    "sanitize_coordinates",
+    "slice",
+    "slice_update",
+    "squeeze",
+    "strided_slice",
+    "unsqueeze",
+    "use_implementation",
+]

@@ -1,0 +1,200 @@
+"""Turns arguments as people write them into the forms that primitives take, or says why not.
+
+`who` is always the public function's name, with which every message starts.
+"""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._primitives.crop import MAX_SIDE
+from jaxops._primitives.elements import is_key
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, jax.core.Tracer):
+        return f"a traced {jax.typeof(value).str_short()}"
+    if isinstance(value, (jax.Array, np.ndarray)) and (value.ndim > 1 or value.size > 8):
+        return f"an array of shape {value.shape}"
+    text = repr(value)
+    return text if len(text) <= 80 else f"a {type(value).__name__}"
+
+
+def is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def array(who: str, name: str, x: Any) -> jax.Array:
+    if isinstance(x, jax.Array):
+        return x
+    if isinstance(x, (np.ndarray, np.generic, numbers.Number)):
+        try:
+            return jnp.asarray(x)
+        except (TypeError, OverflowError) as error:
+            raise TypeError(f"{who}: {name} must have a dtype that JAX takes: {error}") from None
+    raise TypeError(f"{who}: {name} must be a JAX or NumPy array, got {describe(x)}")
+
+
+def coordinates(who: str, name: str, value: Any) -> Any:
+    """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
+    if isinstance(value, jax.Array):
+        given = value
+    else:
+        try:
+            given = jnp.asarray(value) if is_traced(value) else np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{who}: {name} must be rectangular, got {describe(value)}") from None
+    if given.dtype == object and all(isinstance(v, numbers.Integral) for v in given.flat):
+        return given
+    if not any(jnp.issubdtype(given.dtype, kind) for kind in (jnp.integer, jnp.floating)):
+        raise TypeError(f"{who}: {name} must hold real numbers, got {describe(value)}")
+    return given
+
+
+def whole_numbers(who: str, name: str, value: Any, hint: str = "") -> Any:
+    given = coordinates(who, name, value)
+    if not jnp.issubdtype(given.dtype, jnp.floating):
+        return given
+    if given.size == 0:
+        return given.astype("int32")
+    # NumPy reads a list as floats when its integers fit neither int64 nor uint64.
+    if isinstance(value, (list, tuple)) and not is_traced(value):
+        exact = np.array(value, object)
+        if all(isinstance(v, numbers.Integral) for v in exact.flat):
+            return exact
+    raise TypeError(f"{who}: {name} must hold integers, got dtype {given.dtype}{hint}")
+
+
+def saturate(values: Any, low: int, high: int) -> Any:
+    """Clips integers of any dtype, to bounds that the dtype need not be able to hold."""
+    if isinstance(values, np.ndarray):
+        return np.asarray(np.clip(values.astype(object), low, high), object)
+    limits = jnp.iinfo(values.dtype)
+    low, high = max(low, limits.min), min(high, limits.max)
+    if (low, high) == (limits.min, limits.max):
+        return values
+    return jnp.clip(values, np.asarray(low, values.dtype), np.asarray(high, values.dtype))
+
+
+def rectangles(who: str, name: str, given: Any) -> Any:
+    """Checks the shape `[..., n, 4]`. An empty list is no rectangles."""
+    if given.shape == (0,):
+        return given.reshape(0, 4)
+    if given.ndim < 2 or given.shape[-1] != 4:
+        raise ValueError(f"{who}: {name} must have shape [..., n, 4], got {given.shape}")
+    return given
+
+
+def windows(who: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """int32 windows for instances of `shape`, which is `[..., n]`."""
+    given = whole_numbers(who, "windows", value, "; box_windows turns boxes into windows")
+    given = rectangles(who, "windows", given)
+    if given.shape[:-1] != shape:
+        raise ValueError(
+            f"{who}: there must be one window for each instance, so shape {(*shape, 4)}, "
+            f"got {given.shape}"
+        )
+    if given.dtype == np.int32:
+        return given
+    return saturate(given, -(2**31), 2**31 - 1).astype("int32")
+
+
+def integer(who: str, name: str, value: Any, hint: str = "") -> int:
+    if type(value) is int:
+        return value
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(f"{who}: {name} must be static, got {describe(value)}{hint}")
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{who}: {name} must be an integer, got {describe(value)}") from None
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+
+
+def listed(value: Any) -> list[Any]:
+    """The items of a sequence. Anything else serves for a list of one."""
+    if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+        value = np.asarray(value)  # indexing it under `jit` would give tracers
+    return list(value) if is_sequence(value) else [value]
+
+
+def integers(who: str, name: str, value: Any, hint: str = "") -> list[int]:
+    return [integer(who, name, item, hint) for item in listed(value)]
+
+
+def axes(who: str, name: str, value: Any, rank: int) -> list[int]:
+    """Distinct axes, counted from the front."""
+    given = integers(who, name, value)
+    if any(not -rank <= axis < rank for axis in given):
+        raise ValueError(
+            f"{who}: {name} must lie in [{-rank}, {rank}) for rank {rank}, got {given}"
+        )
+    positive = [axis % rank for axis in given]
+    if len(set(positive)) < len(positive):
+        raise ValueError(f"{who}: {name} must not repeat an axis, got {given} for rank {rank}")
+    return positive
+
+
+def image_size(who: str, size: Any, name: str = "size") -> tuple[int, int]:
+    sides = [n if jax.export.is_symbolic_dim(n) else integer(who, name, n) for n in listed(size)]
+    if len(sides) != 2 or any(isinstance(n, int) and not 0 <= n <= MAX_SIDE for n in sides):
+        raise ValueError(
+            f"{who}: {name} must be (height, width), each from 0 to {MAX_SIDE}, got {tuple(sides)}"
+        )
+    return sides[0], sides[1]
+
+
+def choice(who: str, name: str, value: Any, options: Sequence[Any]) -> Any:
+    is_name = value is None or isinstance(value, str)
+    if not is_name or value not in options:
+        error = ValueError if is_name else TypeError
+        wanted = ", ".join(map(repr, options))
+        raise error(f"{who}: {name} must be one of {wanted}, got {describe(value)}")
+    return value
+
+
+def cast(who: str, name: str, value: Any, dtype: Any) -> Any:
+    """`value` in `dtype`. A number that an integer dtype cannot hold is an error."""
+    if isinstance(value, jax.Array) and value.dtype == dtype:
+        return value
+    if is_key(dtype):
+        if type(value) is int and value == 0:
+            return jnp.zeros((), dtype)
+        raise TypeError(f"{who}: {name} must be a key of dtype {dtype}, got {describe(value)}")
+    given = value if isinstance(value, jax.Array) else np.asarray(value)
+    is_number = isinstance(value, numbers.Number)
+    if not (is_number or any(jnp.issubdtype(given.dtype, k) for k in (jnp.number, jnp.bool_))):
+        raise TypeError(f"{who}: {name} must be a number or an array, got {describe(value)}")
+    if jnp.iscomplexobj(given) and not jnp.issubdtype(dtype, jnp.complexfloating):
+        raise TypeError(f"{who}: {name} must be real for dtype {dtype}, got {describe(value)}")
+    if isinstance(given, jax.Array):
+        return given.astype(dtype)
+    if jnp.issubdtype(dtype, jnp.integer) and given.size:
+        limits = jnp.iinfo(dtype)
+        least, most = (np.asarray(end).item() for end in (given.min(), given.max()))
+        if not (least > int(limits.min) - 1 and most < int(limits.max) + 1):
+            raise ValueError(f"{who}: {name} must fit dtype {dtype}, got {describe(value)}")
+    elif given.dtype == object:
+        try:
+            given = given.astype(float)
+        except OverflowError:
+            raise ValueError(
+                f"{who}: {name} must fit dtype {dtype}, got {describe(value)}"
+            ) from None
+    with np.errstate(over="ignore"):
+        return given.astype(dtype)
+
+
+def fill(who: str, value: Any, dtype: Any) -> Any:
+    scalar = cast(who, "value", value, dtype)
+    if scalar.ndim:
+        raise ValueError(f"{who}: value must be a scalar, got shape {scalar.shape}")
+    return scalar

@@ -1,0 +1,196 @@
+"""Padding."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from jax.extend.core import InconclusiveDimensionOperation
+from jax.typing import ArrayLike
+
+from jaxops import _arguments
+from jaxops._primitives.constant_pad import constant_pad, padded_shape
+from jaxops._primitives.definition import MAX_BYTES, require_addressable
+from jaxops._primitives.index_map import MODES, period_of
+from jaxops._primitives.mode_pad import mode_pad
+from jaxops._utilities import chosen_implementation
+
+_ALIASES = {"edge": "replicate", "wrap": "circular"}
+
+Pair = tuple[int, int]
+
+
+def checked_mode(who: str, mode: str) -> str:
+    mode = _arguments.choice(who, "mode", mode, (*MODES, *_ALIASES))
+    return _ALIASES.get(mode, mode)
+
+
+def _pair(who: str, value: Any) -> Pair:
+    pair = _arguments.integers(who, "pad", value)
+    if len(pair) != 2:
+        raise ValueError(f"{who}: each axis needs a pair (before, after), got {pair}")
+    return pair[0], pair[1]
+
+
+def _last_axis_first(flat: list[int]) -> list[Pair]:
+    return list(zip(flat[-2::-2], flat[::-2], strict=True))
+
+
+def _pairs(who: str, pad: Any, rank: int) -> list[Pair]:
+    """A pair for every axis, from any of the three ways to write them."""
+    if isinstance(pad, Mapping):
+        by_axis = dict(
+            zip(_arguments.axes(who, "axes", list(pad), rank), pad.values(), strict=True)
+        )
+        return [_pair(who, by_axis.get(axis, (0, 0))) for axis in range(rank)]
+    items = _arguments.listed(pad)
+    if any(map(_arguments.is_sequence, items)):
+        if len(items) != rank:
+            raise ValueError(
+                f"{who}: a nested pad must have one pair for each of {rank} axes, got "
+                f"{len(items)}; a dict {{axis: (before, after)}} may name fewer"
+            )
+        return [_pair(who, item) for item in items]
+    flat = _arguments.integers(who, "pad", items)
+    if len(flat) % 2 or len(flat) > 2 * rank:
+        raise ValueError(
+            f"{who}: a flat pad must have two integers for each of at most {rank} axes, last axis "
+            f"first, got {flat}"
+        )
+    return [(0, 0)] * (rank - len(flat) // 2) + _last_axis_first(flat)
+
+
+def _checked_pair(who: str, axis: int, size: int, pair: Pair, mode: str) -> Pair:
+    """The pair, or one with the same result whose numbers are no larger than the arrays."""
+    before, after = pair
+    length = size + before + after
+    kept = size + min(before, 0) + min(after, 0) if mode == "circular" else size
+    given = f"got {pair} on axis {axis} of size {size}"
+    try:
+        if length < 0:
+            raise ValueError(f"{who}: pads must not remove more than the axis holds, {given}")
+        if mode != "constant" and (kept < 0 or (kept <= 0 and length > 0)):
+            raise ValueError(f"{who}: {mode} mode needs an element to repeat, {given}")
+    except InconclusiveDimensionOperation:
+        raise ValueError(f"{who}: pads must fit every value of a symbolic size, {given}") from None
+    if not isinstance(size, int) or mode == "circular" or length > MAX_BYTES:
+        return pair
+    if mode in ("constant", "replicate") or size == 0:
+        before = min(max(before, -size), length)
+    elif not -size <= before <= length:
+        before = -(-before % period_of(mode, size))
+    return before, length - size - before
+
+
+def _pad(
+    who: str, x: jax.Array, pairs: list[Pair], mode: str, value: Any, implementation: str | None
+) -> jax.Array:
+    implementation = chosen_implementation(who, implementation)
+    fill = _arguments.fill(who, value, x.dtype) if mode == "constant" else None
+    pads = tuple(_checked_pair(who, a, x.shape[a], pair, mode) for a, pair in enumerate(pairs))
+    while pads and pads[0] == (0, 0):
+        pads = pads[1:]
+    if not pads:
+        return x
+    require_addressable(who, padded_shape(x.shape, pads), x.dtype)
+    if mode == "constant":
+        return constant_pad(x, fill, pads=pads, implementation=implementation)
+    return mode_pad(x, pads=pads, mode=mode, implementation=implementation)
+
+
+def pad(
+    x: ArrayLike,
+    pad: Any,
+    mode: str = "constant",
+    value: ArrayLike = 0,
+    *,
+    implementation: str | None = None,
+) -> jax.Array:
+    """Pads `x`, or removes elements where a pad is negative.
+
+    >>> x = jnp.array([1, 2, 3, 4])
+    >>> print(jaxops.pad(x, (2, -1), value=9))
+    [9 9 1 2 3]
+    >>> print(jaxops.pad(x, {-1: (-2, 3)}, "reflect"))
+    [3 4 3 2 1]
+
+    `pad` is a flat sequence in PyTorch's order (last axis first), a `(before, after)` pair for
+    every axis as in NumPy, or a dict from axes to pairs. `mode` is "constant", "reflect",
+    "symmetric", "replicate" (or "edge") or "circular" (or "wrap"). With mixed signs on one axis,
+    "circular" removes first and the others pad first. `value` is the scalar that "constant" fills
+    with, and may be traced, batched and differentiated. The other modes ignore it.
+    """
+    x = _arguments.array("pad", "x", x)
+    return _pad(
+        "pad", x, _pairs("pad", pad, x.ndim), checked_mode("pad", mode), value, implementation
+    )
+
+
+def _constant_pad_nd(
+    formats: tuple[str, str],
+    x: Any,
+    padding: Any,
+    value: Any,
+    data_format: str,
+    implementation: Any,
+) -> jax.Array:
+    spatial = len(formats[0]) - 2
+    who = f"constant_pad{spatial}d"
+    channels_last = _arguments.choice(who, "data_format", data_format, formats) == formats[1]
+    x = _arguments.array(who, "x", x)
+    if x.ndim not in (spatial + 1, spatial + 2):
+        raise ValueError(
+            f"{who}: x must have the axes {data_format} or {data_format[1:]}, got shape {x.shape}"
+        )
+    flat = _arguments.integers(who, "padding", padding)
+    if len(flat) not in (1, 2 * spatial):
+        raise ValueError(f"{who}: padding must be 1 or {2 * spatial} integers, got {flat}")
+    pairs = _last_axis_first(flat * (2 * spatial // len(flat))) + [(0, 0)] * channels_last
+    return _pad(who, x, [(0, 0)] * (x.ndim - len(pairs)) + pairs, "constant", value, implementation)
+
+
+def constant_pad1d(
+    x: ArrayLike,
+    padding: Any,
+    value: ArrayLike = 0,
+    *,
+    data_format: str = "NCL",
+    implementation: str | None = None,
+) -> jax.Array:
+    """Pads "NCL" or "NLC" data by an integer or `[left, right]`. The batch axis may be missing.
+
+    >>> print(jaxops.constant_pad1d(jnp.array([[1, 2]]), [1, 2], value=7))
+    [[7 1 2 7 7]]
+    """
+    return _constant_pad_nd(("NCL", "NLC"), x, padding, value, data_format, implementation)
+
+
+def constant_pad2d(
+    x: ArrayLike,
+    padding: Any,
+    value: ArrayLike = 0,
+    *,
+    data_format: str = "NCHW",
+    implementation: str | None = None,
+) -> jax.Array:
+    """Pads "NCHW" or "NHWC" data by an integer or `[left, right, top, bottom]`.
+
+    >>> jaxops.constant_pad2d(jnp.ones((4, 5, 3)), [1, 1, 0, 2], data_format="NHWC").shape
+    (6, 7, 3)
+    """
+    return _constant_pad_nd(("NCHW", "NHWC"), x, padding, value, data_format, implementation)
+
+
+def constant_pad3d(
+    x: ArrayLike,
+    padding: Any,
+    value: ArrayLike = 0,
+    *,
+    data_format: str = "NCDHW",
+    implementation: str | None = None,
+) -> jax.Array:
+    """Pads "NCDHW" or "NDHWC" data by an integer or `[left, right, top, bottom, front, back]`.
+
+    >>> jaxops.constant_pad3d(jnp.ones((2, 3, 4, 5, 6)), [1, 1, 0, 0, 2, -1]).shape
+    (2, 3, 5, 5, 8)
+    """
+    return _constant_pad_nd(("NCDHW", "NDHWC"), x, padding, value, data_format, implementation)

@@ -1,0 +1,126 @@
+"""Slices at traced starts that may hang over an edge."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxops import _arguments
+from jaxops._pad import checked_mode
+from jaxops._primitives import padded_slice as primitives
+from jaxops._primitives.definition import require_addressable
+from jaxops._primitives.index_map import period_of
+from jaxops._utilities import chosen_implementation
+
+_WHO = "padded_slice"
+
+
+def _reduced(start: Any, extent: int, size: int, mode: str) -> Any:
+    """A start with the same window that lies near the axis, so no later sum can overflow."""
+    reach = 2 * extent + size
+    dtype = np.dtype("int32") if reach < 2**31 else jax.dtypes.canonicalize_dtype("int64")
+    if reach > jnp.iinfo(dtype).max:
+        raise ValueError(
+            f"{_WHO}: an axis of size {extent} with a slice of {size} needs jax_enable_x64"
+        )
+    if isinstance(start, np.ndarray):
+        start = start.astype(object)
+    elif start.dtype.itemsize < dtype.itemsize:
+        start = start.astype(dtype)
+    if mode in ("constant", "replicate"):
+        return _arguments.saturate(start, -size, extent).astype(dtype)
+    period = max(period_of(mode, extent), 1)
+    if isinstance(start, np.ndarray):
+        return np.asarray(start % period, dtype)
+    return (start % period).astype(dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=True)
+def _bind(
+    x: jax.Array,
+    starts: Any,
+    fill: jax.Array,
+    axes: tuple[int, ...],
+    sizes: tuple[int, ...],
+    mode: str,
+    implementation: str | None,
+) -> jax.Array:
+    order = sorted(range(len(axes)), key=axes.__getitem__)
+    starts = [_reduced(starts[i], x.shape[axes[i]], sizes[i], mode) for i in order]
+    by_axis = dict(zip(axes, sizes, strict=True))
+    trailing = tuple(by_axis.get(axis) for axis in range(min(axes), x.ndim))
+    return primitives.padded_slice(
+        x, *starts, fill, sizes=trailing, mode=mode, implementation=implementation
+    )
+
+
+def padded_slice(
+    x: ArrayLike,
+    starts: Any,
+    sizes: Any,
+    axes: Any = None,
+    *,
+    mode: str = "constant",
+    value: ArrayLike = 0,
+    implementation: str | None = None,
+) -> jax.Array:
+    """A slice of static `sizes`, at `starts` that may be traced, of `x` padded without end.
+
+    >>> print(jaxops.padded_slice(jnp.arange(10), 8, 4))
+    [8 9 0 0]
+    >>> patch = lambda start: jaxops.padded_slice(jnp.arange(10), start, 3, mode="reflect")
+    >>> print(jax.vmap(patch)(jnp.array([-2, 8])))
+    [[2 1 0]
+     [8 9 8]]
+
+    A negative start lies before the first element. `axes=None` means the last `len(sizes)` axes.
+    `mode` and `value` are as for `pad`. Under `vmap`, examples that share `x` do not copy it.
+    """
+    x, mode = _arguments.array(_WHO, "x", x), checked_mode(_WHO, mode)
+    sizes = _arguments.integers(_WHO, "sizes", sizes)
+    if any(size < 0 for size in sizes) or len(sizes) > x.ndim:
+        raise ValueError(f"{_WHO}: sizes must be at most {x.ndim} integers from 0 up, got {sizes}")
+    axes = _arguments.axes(_WHO, "axes", range(-len(sizes), 0) if axes is None else axes, x.ndim)
+    shape = list(x.shape)
+    for axis, size in zip(axes, sizes, strict=False):
+        shape[axis], extent = size, x.shape[axis]
+        if not isinstance(extent, int):
+            raise ValueError(f"{_WHO}: a sliced axis must have a static size, got {extent}")
+        if mode != "constant" and extent == 0 and size > 0:
+            raise ValueError(f"{_WHO}: {mode} mode needs an element to repeat, got shape {x.shape}")
+    require_addressable(_WHO, tuple(shape), x.dtype)
+
+    # One traced vector stays whole, so that an eager call takes it apart inside one computation.
+    is_vector = isinstance(starts, jax.Array) and starts.ndim == 1
+    given = [
+        _arguments.whole_numbers(_WHO, "starts", item)
+        for item in ([starts] if is_vector else _arguments.listed(starts))
+    ]
+    if not is_vector and any(item.ndim for item in given):
+        raise ValueError(
+            f"{_WHO}: starts must be one integer for each axis, got "
+            f"{_arguments.describe(starts)}; use vmap for a batch of them"
+        )
+    count = len(given[0] if is_vector else given)
+    if not count == len(sizes) == len(axes):
+        raise ValueError(
+            f"{_WHO}: starts, sizes and axes must have one length, got {count}, {len(sizes)} "
+            f"and {len(axes)}"
+        )
+    fill = _arguments.fill(_WHO, value if mode == "constant" else 0, x.dtype)
+    implementation = chosen_implementation(_WHO, implementation)
+    if not axes:
+        return x
+    # Host integers are reduced exactly here, before JAX would narrow them to 32 bits.
+    operands = (
+        given[0]
+        if is_vector
+        else [
+            _reduced(start, x.shape[axis], size, mode) if isinstance(start, np.ndarray) else start
+            for start, axis, size in zip(given, axes, sizes, strict=True)
+        ]
+    )
+    return _bind(x, operands, fill, tuple(axes), tuple(sizes), mode, implementation)

@@ -1,0 +1,1 @@
+"""The primitives. Each module holds one linear map with its transposes, and their rules."""

@@ -1,0 +1,211 @@
+"""Defines primitives. With `lowering`, this is all that touches `jax.interpreters`.
+
+Every primitive treats some leading axes as a batch, and its parameters speak only of the axes
+after those. So `vmap` adds a leading axis and binds again, and sharding splits those axes.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir, xla
+from jax.sharding import PartitionSpec
+
+from jaxops._primitives import lowering
+
+Shape = tuple[int, ...]
+ResultType = tuple[Shape, Any]
+
+is_linear = ad.is_undefined_primal
+instantiate = ad.instantiate_zeros
+
+# Handlers refuse more. XLA itself aborts the process on a size that overflows int64.
+MAX_BYTES = 2**59
+
+
+def is_zero(tangent: Any) -> bool:
+    return type(tangent) is ad.Zero
+
+
+def type_of(operand: Any) -> Any:
+    """The type of an operand in a transpose rule, whether or not its value is known."""
+    return operand.aval if is_linear(operand) else jax.typeof(operand)
+
+
+def zero_tangent(primal: jax.Array) -> Any:
+    return ad.Zero(jax.typeof(primal).to_tangent_aval())
+
+
+def require_addressable(name: str, shape: Shape, dtype: Any) -> None:
+    known = [size for size in shape if isinstance(size, int) and size > 0]
+    if math.prod(known) * dtype.itemsize > MAX_BYTES:
+        raise ValueError(f"{name}: the result must be at most 2**59 bytes, got shape {shape}")
+
+
+class Batcher:
+    """What a batching rule uses to give each operand a leading axis."""
+
+    def __init__(self, axis_data: Any) -> None:
+        self._axis_data = axis_data
+
+    def repeated(self, x: jax.Array, dim: int | None) -> jax.Array:
+        data = self._axis_data
+        return batching.bdim_at_front(x, dim, data.size, mesh_axis=data.explicit_mesh_axis)
+
+    def shared(self, x: jax.Array, dim: int | None) -> jax.Array:
+        """An unmapped operand gets an axis of size 1, and is not copied."""
+        return jnp.expand_dims(x, 0) if dim is None else self.repeated(x, dim)
+
+    def per_example(
+        self, operands: Sequence[jax.Array], dims: Sequence[int | None]
+    ) -> list[jax.Array]:
+        """Operands with one value for each example. Scalars stay so until one is mapped."""
+        if all(dim is None and jnp.ndim(x) == 0 for x, dim in zip(operands, dims, strict=True)):
+            return list(operands)
+        return list(map(self.repeated, operands, dims))
+
+
+class Op:
+    """A primitive. Calling it binds, once the operands agree on how they are sharded.
+
+    `result` maps the operands' types to the shape and dtype of the result, or to a list of those.
+    The other arguments are described by `lowering.Forms`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        result: Callable[..., Any],
+        batch_rank: Callable[..., int],
+        lax_form: Callable[..., Any],
+        custom_call: Callable[..., lowering.CustomCall | str],
+        multiple_results: bool = False,
+        keeps_weak_type: bool = True,
+    ) -> None:
+        self._result, self._batch_rank = result, batch_rank
+        self._keeps_weak_type = keeps_weak_type
+        self.primitive = primitive = Primitive(name)
+        primitive.multiple_results = multiple_results
+        primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+        primitive.def_abstract_eval(self._abstract_eval)
+        forms = lowering.Forms(name, multiple_results, lax_form, custom_call, batch_rank)
+        for platform in (None, "cpu", "cuda"):
+            rule = functools.partial(lowering.lower, forms, platform)
+            mlir.register_lowering(primitive, rule, platform=platform)
+        self.def_batching(self._batch_every_operand)
+
+    def __call__(self, *operands: Any, implementation: str | None, **params: Any) -> Any:
+        avals = [jax.typeof(x) for x in operands]
+        if any(not aval.sharding.mesh.empty for aval in avals):
+            operands = _agree(operands, avals, self._batch_rank(*avals, **params))
+        return self.primitive.bind(*operands, implementation=implementation, **params)
+
+    def def_jvp(self, rule: Callable[..., Any]) -> None:
+        ad.primitive_jvps[self.primitive] = rule
+
+    def def_transpose(self, rule: Callable[..., Any]) -> None:
+        """`rule` is never given a symbolic zero."""
+
+        def transpose(cotangent: Any, *operands: Any, **params: Any) -> Any:
+            if self.primitive.multiple_results:
+                return rule([instantiate(part) for part in cotangent], *operands, **params)
+            if is_zero(cotangent):
+                return [None] * len(operands)
+            return rule(cotangent, *operands, **params)
+
+        ad.primitive_transposes[self.primitive] = transpose
+
+    def def_linear(self, *positions: int) -> None:
+        """Declares the primitive linear in these operands together, and constant in the rest."""
+
+        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+            result = self(*primals, **params)
+            operands = list(primals)
+            if all(is_zero(tangents[position]) for position in positions):
+                return result, zero_tangent(result)
+            for position in positions:
+                operands[position] = instantiate(tangents[position % len(primals)])
+            return result, self(*operands, **params)
+
+        self.def_jvp(jvp)
+
+    def def_batching(self, rule: Callable[..., Any]) -> None:
+        """`rule(batcher, operands, dims, **params)` returns results that are mapped on axis 0."""
+
+        def batch(axis_data: Any, operands: Any, dims: Any, **params: Any) -> Any:
+            mapped = any(dim is not None for dim in dims)
+            if mapped:
+                result = rule(Batcher(axis_data), operands, dims, **params)
+            else:
+                result = self(*operands, **params)
+            dim = 0 if mapped else None
+            return result, [dim] * len(result) if self.primitive.multiple_results else dim
+
+        batching.fancy_primitive_batchers[self.primitive] = batch
+
+    def _batch_every_operand(
+        self, batcher: Batcher, operands: Any, dims: Any, **params: Any
+    ) -> Any:
+        return self(*map(batcher.repeated, operands, dims), **params)
+
+    def _abstract_eval(self, *avals: Any, implementation: str | None, **params: Any) -> Any:
+        del implementation
+        mesh_holder = next((a for a in avals if not a.sharding.mesh.empty), avals[0])
+        batch_spec = _batch_spec(avals, self._batch_rank(*avals, **params))
+
+        def typed(shape: Shape, dtype: Any) -> ShapedArray:
+            require_addressable(self.primitive.name, shape, dtype)
+            return avals[0].update(
+                shape=shape,
+                dtype=dtype,
+                weak_type=self._keeps_weak_type and avals[0].weak_type,
+                sharding=mesh_holder.sharding.update(spec=_spec_for(shape, batch_spec)),
+            )
+
+        result = self._result(*avals, **params)
+        return [typed(*r) for r in result] if self.primitive.multiple_results else typed(*result)
+
+
+def _batch_spec(avals: Sequence[Any], batch_rank: int) -> list[Any]:
+    """For each batch axis, the mesh axes of the first operand that is split along it."""
+    spec: list[Any] = [None] * batch_rank
+    taken: set[Any] = set()
+    for aval in avals:
+        for axis, entry in enumerate(tuple(aval.sharding.spec)[:batch_rank]):
+            names = set(entry) if isinstance(entry, tuple) else {entry}
+            if entry is not None and spec[axis] is None and not names & taken:
+                spec[axis] = entry
+                taken |= names
+    return spec
+
+
+def _spec_for(shape: Shape, batch_spec: Sequence[Any]) -> PartitionSpec:
+    entries = [None if size == 1 else e for size, e in zip(shape, batch_spec, strict=False)]
+    return PartitionSpec(*entries, *[None] * (len(shape) - len(entries)))
+
+
+def _agree(operands: Sequence[Any], avals: Sequence[Any], batch_rank: int) -> tuple[Any, ...]:
+    """Gives operands one batch sharding and one set of varying axes.
+
+    Both casts are JAX's own, so their transposes return each cotangent to its operand's type.
+    """
+    mesh = next(aval.sharding.mesh for aval in avals if not aval.sharding.mesh.empty)
+    batch_spec = _batch_spec(avals, batch_rank)
+    varying = frozenset().union(*(aval.manual_axis_type.varying for aval in avals))
+    agreed = []
+    for x, aval in zip(operands, avals, strict=True):
+        spec = _spec_for(aval.shape, batch_spec)
+        # Unplaced integers have no cotangent, and XLA splits them where they are used.
+        is_free = aval.sharding.mesh.empty and jnp.issubdtype(aval.dtype, jnp.integer)
+        if spec != aval.sharding.spec and not is_free:
+            x = jax.sharding.reshard(x, jax.sharding.NamedSharding(mesh, spec))
+        if missing := varying - aval.manual_axis_type.varying:
+            x = jax.lax.pcast(x, tuple(missing), to="varying")
+        agreed.append(x)
+    return tuple(agreed)

@@ -1,0 +1,52 @@
+"""Which element types the data-movement kernels take, and how the `lax` forms stay bit-exact."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+FLOATS = tuple(map(jnp.dtype, ("float16", "bfloat16", "float32", "float64")))
+
+
+def is_key(dtype: Any) -> bool:
+    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def is_whole_bytes(dtype: Any) -> bool:
+    """False for int4 and its kin, which XLA packs, and for PRNG keys."""
+    return not is_key(dtype) and (dtype == jnp.bool_ or jax.dtypes.itemsize_bits(dtype) % 8 == 0)
+
+
+def sum_dtype(dtype: Any) -> Any:
+    """The dtype in which sums are kept: float32 for narrower floats."""
+    narrow = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
+    return jnp.dtype("float32") if narrow else dtype
+
+
+def moves_bits(form: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """Runs a `lax` form that only moves elements on their bits.
+
+    XLA moves narrow floats by way of float32, which rewrites NaNs, and `lax.pad` refuses keys.
+    """
+
+    @functools.wraps(form)
+    def on_bits(*operands: jax.Array, **params: Any) -> jax.Array:
+        dtype, bound = operands[0].dtype, functools.partial(form, **params)
+
+        def convert(cast: Callable[[jax.Array], jax.Array]) -> list[jax.Array]:
+            return [cast(x) if x.dtype == dtype else x for x in operands]
+
+        if is_key(dtype):
+            axes = tuple(-1 if x.dtype == dtype else None for x in operands)
+            words = jax.vmap(bound, axes, -1)(*convert(jax.random.key_data))
+            return jax.random.wrap_key_data(words, impl=jax.random.key_impl(operands[0]))
+        if sum_dtype(dtype) != dtype and is_whole_bytes(dtype):
+            unsigned = jnp.dtype(f"uint{8 * dtype.itemsize}")
+            bits = bound(*convert(lambda x: lax.bitcast_convert_type(x, unsigned)))
+            return lax.bitcast_convert_type(bits, dtype)
+        return bound(*operands)
+
+    return on_bits

@@ -1,0 +1,73 @@
+"""Slice assignment. The value has the array's rank, and broadcasts along its axes of size 1."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._primitives.definition import Batcher, Op, is_linear, type_of
+from jaxops._primitives.elements import is_whole_bytes, moves_bits
+from jaxops._primitives.index_map import too_many_axes
+from jaxops._primitives.lowering import CustomCall
+from jaxops._primitives.strided_slice import (
+    Box,
+    ascending,
+    box_batch_rank,
+    every_axis,
+    sliced_shape,
+    strided_slice,
+    unslice_lax,
+)
+
+
+@moves_bits
+def _slice_update_lax(x: jax.Array, value: jax.Array, *, box: Box) -> jax.Array:
+    value = jnp.broadcast_to(value, sliced_shape(x.shape, box))
+    if all(abs(axis.step) == 1 for axis in box):
+        corner = [axis.lowest for axis in every_axis(x.shape, box)]
+        return lax.dynamic_update_slice(x, ascending(value, box), corner)
+    in_box = unslice_lax(jnp.ones([axis.count for axis in box], bool), box=box)
+    return jnp.where(in_box, unslice_lax(value, box=box), x)
+
+
+def _slice_update_call(x: Any, value: Any, *, box: Box) -> CustomCall | str:
+    if not is_whole_bytes(x.dtype):
+        return f"dtype {x.dtype}"
+    axes = every_axis(x.shape, box)
+    touched = [not a.is_whole or n != a.count for a, n in zip(axes, value.shape, strict=True)]
+    attributes = {
+        "start": [axis.start for axis in axes],
+        "step": [axis.step for axis in axes],
+        "size": [-1 if axis.is_whole else axis.count for axis in axes],
+    }
+    return too_many_axes(touched) or CustomCall("jaxops_update_v1", attributes, aliases={0: 0})
+
+
+slice_update = Op(
+    "slice_update",
+    result=lambda x, value, box: (x.shape, x.dtype),
+    batch_rank=box_batch_rank,
+    lax_form=_slice_update_lax,
+    custom_call=_slice_update_call,
+)
+slice_update.def_linear(0, 1)
+
+
+@slice_update.def_transpose
+def _slice_update_transpose(cotangent: jax.Array, x: Any, value: Any, **params: Any) -> Any:
+    x_cotangent = value_cotangent = None
+    if is_linear(x):
+        zero = jnp.zeros((1,) * cotangent.ndim, cotangent.dtype)
+        x_cotangent = slice_update(cotangent, zero, **params)
+    if is_linear(value):
+        part = strided_slice(cotangent, **params)
+        repeated = [a for a, size in enumerate(type_of(value).shape) if size != part.shape[a]]
+        value_cotangent = part.sum(repeated, keepdims=True, promote_integers=False)
+    return x_cotangent, value_cotangent
+
+
+@slice_update.def_batching
+def _slice_update_batching(batcher: Batcher, operands: Any, dims: Any, **params: Any) -> Any:
+    x, value = batcher.repeated(operands[0], dims[0]), batcher.shared(operands[1], dims[1])
+    return slice_update(x, value, **params)

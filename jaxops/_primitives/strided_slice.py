@@ -1,0 +1,110 @@
+"""A strided slice, and its transpose, which spreads the slice out over zeros."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._primitives import index_map
+from jaxops._primitives.definition import Op, Shape
+from jaxops._primitives.elements import moves_bits
+from jaxops._primitives.index_map import AxisMap
+
+
+class Stride(NamedTuple):
+    """`count` of an axis's `extent` elements, from `start` in steps of `step`."""
+
+    start: int
+    step: int
+    count: int  # type: ignore[assignment]
+    extent: int
+
+    @property
+    def lowest(self) -> int:
+        return self.start + min(self.step, 0) * (self.count - 1)
+
+    @property
+    def span(self) -> int:
+        return jax.core.max_dim(abs(self.step) * (self.count - 1) + 1, 0)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.step == 1 and self.count == self.extent
+
+
+# One for each of the last axes.
+Box = tuple[Stride, ...]
+
+
+def sliced_shape(shape: Shape, box: Box) -> Shape:
+    return shape[: len(shape) - len(box)] + tuple(axis.count for axis in box)
+
+
+def _unsliced_shape(shape: Shape, box: Box) -> Shape:
+    return shape[: len(shape) - len(box)] + tuple(axis.extent for axis in box)
+
+
+def box_batch_rank(x: Any, *others: Any, box: Box) -> int:
+    return x.ndim - len(box)
+
+
+def every_axis(shape: Shape, box: Box) -> Box:
+    return tuple(Stride(0, 1, size, size) for size in shape[: len(shape) - len(box)]) + box
+
+
+def ascending(x: jax.Array, box: Box) -> jax.Array:
+    """Reverses the axes that the box walks backwards."""
+    return lax.rev(x, [a for a, axis in enumerate(every_axis(x.shape, box)) if axis.step < 0])
+
+
+@moves_bits
+def _slice_lax(x: jax.Array, *, box: Box) -> jax.Array:
+    bounds = [(a.lowest, a.lowest + a.span, abs(a.step)) for a in every_axis(x.shape, box)]
+    return ascending(lax.slice(x, *zip(*bounds, strict=True)), box)
+
+
+@moves_bits
+def unslice_lax(x: jax.Array, *, box: Box) -> jax.Array:
+    config = [
+        (a.lowest, a.extent - a.lowest - a.span, abs(a.step) - 1) for a in every_axis(x.shape, box)
+    ]
+    return lax.pad(ascending(x, box), jnp.zeros((), x.dtype), config)
+
+
+def _slice_call(x: Any, *, box: Box) -> Any:
+    maps = [AxisMap(axis.start, axis.step) for axis in box]
+    return index_map.remap_call(x, sliced_shape(x.shape, box), maps)
+
+
+def _unslice_call(x: Any, *, box: Box) -> Any:
+    # Result index o holds element (o - start) / step, where that is whole.
+    maps = [
+        AxisMap(-a.start, 1, a.step) if a.step > 0 else AxisMap(a.start, -1, -a.step) for a in box
+    ]
+    return index_map.remap_call(x, _unsliced_shape(x.shape, box), maps)
+
+
+strided_slice = Op(
+    "strided_slice",
+    result=lambda x, box: (sliced_shape(x.shape, box), x.dtype),
+    batch_rank=box_batch_rank,
+    lax_form=_slice_lax,
+    custom_call=_slice_call,
+)
+strided_slice.def_linear(0)
+strided_slice.def_transpose(
+    lambda cotangent, x, **params: [strided_slice_transpose(cotangent, **params)]
+)
+
+strided_slice_transpose = Op(
+    "strided_slice_transpose",
+    result=lambda x, box: (_unsliced_shape(x.shape, box), x.dtype),
+    batch_rank=box_batch_rank,
+    lax_form=unslice_lax,
+    custom_call=_unslice_call,
+)
+strided_slice_transpose.def_linear(0)
+strided_slice_transpose.def_transpose(
+    lambda cotangent, x, **params: [strided_slice(cotangent, **params)]
+)

@@ -1,0 +1,66 @@
+"""Splits and reshapes, in plain `jnp`: XLA does these without a kernel."""
+
+from typing import Any
+
+import jax
+from jax import lax
+from jax.typing import ArrayLike
+
+from jaxops import _arguments
+
+
+def _chunk_sizes(size: int, chunks: int, rule: str) -> list[int]:
+    each, left_over = divmod(size, chunks)
+    if rule == "floor" or size == 0:
+        return [each] * (chunks - 1) + [each + left_over]
+    if rule == "balanced":
+        return [each + 1] * left_over + [each] * (chunks - left_over)
+    each += left_over > 0
+    return [min(each, size - start) for start in range(0, size, each)]
+
+
+def chunk(x: ArrayLike, chunks: int, dim: int = 0, *, rule: str = "floor") -> list[jax.Array]:
+    """Splits `x` along `dim` into a list of pieces.
+
+    >>> for rule in ("floor", "ceil", "balanced"):
+    ...     print(rule, [len(piece) for piece in jaxops.chunk(jnp.arange(9), 4, rule=rule)])
+    floor [2, 2, 2, 3]
+    ceil [3, 3, 3]
+    balanced [3, 2, 2, 2]
+
+    "ceil" is PyTorch's rule and "balanced" is `numpy.array_split`. An empty axis gives `chunks`
+    empty pieces.
+    """
+    x, chunks = _arguments.array("chunk", "x", x), _arguments.integer("chunk", "chunks", chunks)
+    (axis,) = _arguments.axes("chunk", "dim", _arguments.integer("chunk", "dim", dim), x.ndim)
+    rule = _arguments.choice("chunk", "rule", rule, ("floor", "ceil", "balanced"))
+    if chunks < 1:
+        raise ValueError(f"chunk: chunks must be at least 1, got {chunks}")
+    if not isinstance(x.shape[axis], int):
+        raise ValueError(f"chunk: the split axis must have a static size, got {x.shape[axis]}")
+    return list(lax.split(x, _chunk_sizes(x.shape[axis], chunks, rule), axis))
+
+
+def squeeze(x: ArrayLike, axes: Any = None) -> jax.Array:
+    """Drops `axes`, which must have size 1, or with None every axis of that size.
+
+    >>> jaxops.squeeze(jnp.ones((1, 3, 1)), -1).shape
+    (1, 3)
+    """
+    x = _arguments.array("squeeze", "x", x)
+    if axes is None:
+        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+    dropped = _arguments.axes("squeeze", "axes", axes, x.ndim)
+    if any(x.shape[axis] != 1 for axis in dropped):
+        raise ValueError(f"squeeze: each axis must have size 1, got axes {axes} of shape {x.shape}")
+    return lax.squeeze(x, dropped)
+
+
+def unsqueeze(x: ArrayLike, axes: Any) -> jax.Array:
+    """Inserts axes of size 1. `axes` are their positions in the result.
+
+    >>> jaxops.unsqueeze(jnp.ones((2, 3)), [0, -1]).shape
+    (1, 2, 3, 1)
+    """
+    x, given = _arguments.array("unsqueeze", "x", x), _arguments.integers("unsqueeze", "axes", axes)
+    return lax.expand_dims(x, _arguments.axes("unsqueeze", "axes", given, x.ndim + len(given)))
