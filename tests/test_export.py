@@ -1,0 +1,99 @@
+import jax
+import numpy as np
+import pytest
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxops
+from jaxops._primitives import native
+from tests import oracle
+from tests.catalog import BY_NAME, assert_close, for_each, looped
+from tests.stored_exports import FOLDER
+from tests.support import python_output, small_integers
+from tests.test_sharding import make_mesh, with_gradient
+
+PLATFORMS = ("cpu", "cuda", "tpu") if native.cuda else ("cpu", "tpu")
+
+
+def reloaded(function, *types, vjp_order=0, **options):
+    export = jax.export.export(jax.jit(function), disabled_checks=jaxops.export_checks(), **options)
+    return jax.export.deserialize(export(*types).serialize(vjp_order))
+
+
+@for_each()
+@pytest.mark.parametrize("name", [None, "xla"])
+def test_one_export_for_any_batch_on_any_platform(entry, name):
+    (size,) = jax.export.symbolic_shape("batch")
+    types = [jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for a in entry.arguments()]
+    step = with_gradient(entry, jax.vmap)
+    with jaxops.use_implementation(name):
+        exported = reloaded(step, *types, platforms=PLATFORMS)
+    assert ("jaxops_" in exported.mlir_module()) == (name is None)
+    for batch in (1, 3):
+        arguments = entry.arguments((batch,))
+        assert_close(exported.call(*arguments), jax.jit(step)(*arguments))
+
+
+@pytest.mark.parametrize("name", [None, "xla"])
+def test_symbolic_batch_and_width_without_vmap(name):
+    def model(x):
+        x = jaxops.pad(jaxops.pad(x, (1, 2), "reflect"), (3, -1), value=2)
+        return jaxops.strided_slice(x, 1, None, None, -2)
+
+    def gradient(x):
+        return jax.grad(lambda x: model(x).sum())(x)
+
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 5, width"), "float32")
+    with jaxops.use_implementation(name):
+        exported = reloaded(lambda x: (model(x), gradient(x)), shape)
+    x = small_integers((2, 5, 4))
+    reflected = oracle.pad(x, [(0, 0), (0, 0), (1, 2)], "reflect")
+    expected = oracle.pad(reflected, [(0, 0), (0, 0), (3, -1)], value=2)[:, ::-2]
+    assert_close(exported.call(x), (expected, gradient(x)))
+
+
+def test_a_stored_vjp():
+    entry = BY_NAME["mode_pad"]
+    (x,) = entry.arguments()
+    exported = reloaded(entry.function, x, vjp_order=1)
+    assert_close(jax.grad(lambda x: (exported.call(x) ** 2).sum())(x), entry.gradient(x))
+
+
+@for_each(lambda entry: len(entry.makers) > 1)
+def test_exported_for_one_device_and_run_on_four(entry):
+    in_axes = (None, *[0] * (len(entry.makers) - 1))
+    first, *rest = entry.arguments((4,))
+    exported = reloaded(jax.vmap(entry.function, in_axes), first[0], *rest, platforms=["cpu"])
+    sharded = jax.device_put(rest, NamedSharding(make_mesh("auto"), P("data")))
+    assert_close(
+        jax.jit(exported.call)(first[0], *sharded),
+        looped(entry.reference, in_axes, [first[0], *rest]),
+    )
+
+
+@pytest.mark.parametrize(
+    "target", sorted({*native.cpu.handlers, *(p.stem for p in FOLDER.iterdir())})
+)
+def test_stored_exports_still_run(target):
+    with np.load(FOLDER / f"{target}.npz") as stored:
+        exported = jax.export.deserialize(bytearray(stored["export"]))
+        inputs, results = (
+            [stored[k] for k in sorted(stored) if k.startswith(s)] for s in ("input", "result")
+        )
+    assert f"@{target}(" in exported.mlir_module()
+    assert_close(exported.call(*inputs), results)
+
+
+def test_the_persistent_compilation_cache(tmp_path):
+    script = """
+import jax, jaxops, numpy as np
+hits = []
+jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
+print(jax.jit(lambda x: jaxops.pad(x, (2, 1), "wrap"))(np.arange(3)), sum(hits))
+"""
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    assert python_output("-c", script, **settings) == "[1 2 0 1 2 0] 0\n"
+    assert python_output("-c", script, **settings) == "[1 2 0 1 2 0] 1\n"

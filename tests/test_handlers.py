@@ -1,0 +1,121 @@
+"""Handlers trust nothing: these call the targets directly, as a damaged export would."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxops._primitives import lowering, native
+
+F32, I32 = "float32", "int32"
+PROTOS, COEFFS, WINDOWS, MASKS = ((4, 5, 3), F32), ((2, 3), F32), ((2, 4), I32), ((2, 4, 5), F32)
+LOSS, LOSSES = [PROTOS, COEFFS, WINDOWS, ((4, 5), I32), ((2,), I32)], ((2,), F32)
+MAP = {"start": [0, -1], "step": [1, 1], "dilation": [1, 1], "trim_before": [0, 0],
+       "trim_after": [0, 0], "traced": [0, 0], "mode": [1]}  # fmt: skip
+
+# For each target, the operands, results and attributes of a valid call.
+VALID = {
+    "crop": ([MASKS, WINDOWS], [MASKS], {"layout": [0]}),
+    "remap": ([((3, 4), F32), ((), F32)], [((3, 6), F32)], {**MAP, "has_fill": [1]}),
+    "fold": ([((3, 6), F32)], [((3, 4), F32)], MAP),
+    "update": (
+        [((3, 4), F32), ((3, 2), F32)],
+        [((3, 4), F32)],
+        {"start": [0, 1], "step": [1, 2], "size": [-1, 2]},
+    ),
+    "assemble": ([PROTOS, COEFFS, WINDOWS], [MASKS], {"layout": [0], "sigmoid": [0]}),
+    "assemble_protos_transpose": ([MASKS, COEFFS, WINDOWS], [PROTOS], {"layout": [0]}),
+    "assemble_coeffs_transpose": (
+        [MASKS, PROTOS, WINDOWS],
+        [COEFFS, ((1, 2, 3), F32)],
+        {"layout": [0]},
+    ),
+    "mask_bce": (LOSS, [LOSSES, ((1, 2), F32)], {}),
+    "mask_bce_tangent": ([*LOSS, PROTOS, COEFFS], [LOSSES, ((1, 2), F32)], {}),
+    "mask_bce_gradient": ([*LOSS, LOSSES], [PROTOS, COEFFS, ((1, 2, 3), F32)], {}),
+    "decode": (
+        [PROTOS, COEFFS, WINDOWS, ((4,), F32)],
+        [((2, 8, 9), "bool")],
+        {"size": [8, 9], "crop_before": [1], "sigmoid": [0], "output": [0], "threshold": 0.0},
+    ),
+}
+
+
+def call(kernel, name, operands, results, attributes):
+    target = f"{lowering.stand_ins.get(kernel, '')}jaxops_{name}_v1"
+    function = jax.ffi.ffi_call(target, [jax.ShapeDtypeStruct(*result) for result in results])
+    attributes = {
+        k: np.array(v, np.int64) if isinstance(v, list) else v for k, v in attributes.items()
+    }
+    arrays = [np.zeros(shape, jax.numpy.dtype(dtype)) for shape, dtype in operands]
+    return jax.block_until_ready(function(*arrays, **attributes))
+
+
+def assert_refused(kernel, name, *arguments, cause=""):
+    with pytest.raises(
+        (jax.errors.JaxRuntimeError, ValueError), match=f"jaxops_{name}_v1: .*{cause}"
+    ):
+        call(kernel, name, *arguments)
+
+
+def test_every_target_is_covered():
+    assert {f"jaxops_{name}_v1" for name in VALID} == set(native.cpu.handlers)
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_each_buffer_and_attribute_is_checked(kernel, name):
+    operands, results, attributes = VALID[name]
+    assert not call(kernel, name, operands, results, attributes)[0].any()
+    buffers = [*operands, *results]
+    for place, (shape, dtype) in enumerate(buffers):
+        wrong = [((*shape, 7, 1), dtype), (shape, "complex64"), (shape, "int4")]
+        if name not in ("remap", "fold"):  # their maps are defined for any extents
+            wrong.append(((*shape[:-1], shape[-1] + 1), dtype))
+        for buffer in wrong:
+            changed = [*buffers[:place], buffer, *buffers[place + 1 :]]
+            assert_refused(
+                kernel, name, changed[: len(operands)], changed[len(operands) :], attributes
+            )
+    assert_refused(kernel, name, [], results, attributes)
+    assert_refused(kernel, name, [*operands, ((), F32)], results, attributes)
+    assert_refused(kernel, name, operands, [*results, ((1,), F32)], attributes)
+    for key in attributes:
+        assert_refused(
+            kernel,
+            name,
+            operands,
+            results,
+            {k: v for k, v in attributes.items() if k != key},
+            cause=key,
+        )
+        assert_refused(kernel, name, operands, results, {**attributes, key: [0, 0, 0]}, cause=key)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "cause"),
+    [
+        ("crop", {"layout": [2]}, "layout"),
+        ("remap", {"mode": [5]}, "mode"),
+        ("remap", {"start": [0, 2**63 - 1]}, "at most 2\\^59"),
+        ("remap", {"mode": [0], "step": [1, 2**59]}, "too large"),
+        ("remap", {"mode": [0], "dilation": [1, 2**59]}, "too large"),
+        ("remap", {"dilation": [1, 0]}, "dilation"),
+        ("remap", {"step": [1, 2]}, "only constant mode"),
+        ("remap", {"step": [0, 1]}, "step of 0"),
+        ("remap", {"trim_before": [0, -1]}, "trims"),
+        ("remap", {"trim_after": [0, 5]}, "trims"),
+        ("remap", {"trim_after": [0, 4]}, "empty axis"),
+        ("remap", {"traced": [0, 1]}, "one start operand"),
+        ("fold", {"mode": [0], "step": [1, -1]}, "no strides"),
+        ("update", {"start": [0, 2]}, "inside the operand"),
+        ("update", {"step": [1, -2]}, "inside the operand"),
+        ("update", {"step": [1, 0]}, "steps zero"),
+        ("update", {"size": [-2, 2]}, "negative"),
+        ("decode", {"size": [8, 2**31]}, "image side"),
+        ("decode", {"size": [-8, 9]}, "negative"),
+        ("decode", {"output": [1]}, "dtype and shape"),
+        ("decode", {"threshold": -1.0}, "threshold"),
+    ],
+)
+def test_attribute_values_are_checked(kernel, name, changes, cause):
+    operands, results, attributes = VALID[name]
+    assert_refused(kernel, name, operands, results, {**attributes, **changes}, cause=cause)

@@ -1,0 +1,123 @@
+"""What the primitives compile to."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxops
+from jaxops._primitives import lowering, native
+from tests.catalog import for_each
+
+needs_cuda_build = pytest.mark.skipif(not native.cuda, reason="built without CUDA kernels")
+PLATFORMS = [("cpu", 1), pytest.param("cuda", 1, marks=needs_cuda_build), ("tpu", 0), ("rocm", 0)]
+
+
+def lowered(function, *arguments, platform="cpu"):
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+
+
+def calls(text):
+    return re.findall(r"custom_call @(\w+)", text)
+
+
+@for_each()
+@pytest.mark.parametrize(("platform", "count"), PLATFORMS)
+def test_one_custom_call_however_batched(entry, platform, count):
+    function = entry.function
+    for depth in range(3):
+        text = lowered(function, *entry.arguments((2,) * depth), platform=platform)
+        assert len(calls(text)) == count and "while" not in text
+        function = jax.vmap(function)
+
+
+@for_each(lambda entry: entry.floats)
+@pytest.mark.parametrize(("platform", "count"), PLATFORMS)
+def test_one_custom_call_for_each_transpose(entry, platform, count):
+    # The sigmoid's derivative needs the masks as well.
+    function = jaxops.assemble_masks if entry.name == "assemble_masks" else entry.function
+    cotangent = jax.eval_shape(jax.vmap(function), *entry.arguments((2,)))
+
+    def pull_back(cotangent, x, *rest):
+        return jax.vjp(lambda x: function(x, *rest), x)[1](cotangent)
+
+    text = lowered(jax.vmap(pull_back), cotangent, *entry.arguments((2,)), platform=platform)
+    assert len(calls(text)) == count
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *[
+            lambda x, mode=mode: jaxops.pad(x, (1, 1, 2, -1, 1, 1), mode)
+            for mode in ("constant", "reflect", "symmetric", "edge", "wrap")
+        ],
+        lambda x: jaxops.slice(x, [slice(None, None, -2)] * 4),
+        lambda x: jax.vmap(jaxops.crop)(x, jnp.ones((4, 32, 4))),
+    ],
+)
+def test_no_temporary_of_the_operands_size(function):
+    x = jnp.ones((4, 16, 32, 32))
+    transpose = jax.linear_transpose(function, x)
+    for step, argument in [(function, x), (transpose, jax.eval_shape(function, x))]:
+        memory = jax.jit(step).lower(argument).compile().memory_analysis()
+        assert memory.temp_size_in_bytes < x.nbytes / 32
+
+
+def test_jit_traces_again_under_another_implementation():
+    @jax.jit
+    def border(x):
+        return jaxops.pad(x, (1, 1))
+
+    x = jnp.ones(3)
+    assert calls(lowered(border, x)) == ["jaxops_remap_v1"]
+    with jaxops.use_implementation("xla"):
+        assert calls(lowered(border, x)) == []
+        assert calls(lowered(lambda x: jaxops.pad(x, (1, 1), implementation="ffi"), x))
+    assert calls(lowered(border, x)) == ["jaxops_remap_v1"]
+
+
+def test_gradients_keep_the_implementation():
+    def energy(x):
+        return (jaxops.pad(x, (1, 1), "reflect", implementation="xla") ** 2).sum()
+
+    assert calls(lowered(jax.grad(energy), jnp.ones(3))) == []
+
+
+def test_jaxprs_have_readable_names():
+    def energy(x):
+        return jaxops.strided_slice(jaxops.pad(x, (1, 1), "wrap"), 0, 0, 4, 2).sum()
+
+    names = {
+        equation.primitive.name for equation in jax.make_jaxpr(jax.grad(energy))(jnp.ones(3)).eqns
+    }
+    assert {"mode_pad", "strided_slice", "strided_slice_transpose", "mode_pad_transpose"} <= names
+
+
+@pytest.mark.parametrize(
+    ("dtype", "platform", "cause"),
+    [("int4", "cpu", "dtype int4"), ("int8", "tpu", "this platform")],
+)
+def test_asking_for_a_missing_kernel_is_an_error(dtype, platform, cause):
+    with pytest.raises(ValueError, match=f"pad: implementation='ffi' needs a kernel.*{cause}"):
+        lowered(
+            lambda x: jaxops.pad(x, (1, 1), implementation="ffi"),
+            jnp.ones(3, dtype),
+            platform=platform,
+        )
+
+
+def test_cuda_without_cuda_kernels_warns_once(monkeypatch):
+    monkeypatch.setattr(native, "cuda", None)
+    lowering._warn_once.cache_clear()
+    with pytest.warns(RuntimeWarning, match="Reinstall with nvcc") as caught:
+        for width in (11, 12):
+            assert not calls(
+                lowered(lambda x, w=width: jaxops.pad(x, (w, 1)), jnp.ones(3), platform="cuda")
+            )
+    assert len(caught) == 1
+    with pytest.raises(ValueError, match="Reinstall with nvcc"):
+        lowered(
+            lambda x: jaxops.pad(x, (13, 1), implementation="ffi"), jnp.ones(3), platform="cuda"
+        )

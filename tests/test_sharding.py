@@ -1,0 +1,165 @@
+"""Four virtual CPU devices."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxops
+from tests import oracle
+from tests.catalog import BY_NAME, assert_close, for_each, looped
+from tests.support import python_output, small_integers
+
+KINDS = {"auto": AxisType.Auto, "explicit": AxisType.Explicit}
+
+
+def make_mesh(kind, shape=(4,), names=("data",)):
+    return jax.make_mesh(shape, names, (KINDS[kind],) * len(shape), devices=jax.devices("cpu"))
+
+
+def with_gradient(entry, wrap):
+    """The value of `wrap(entry.function)`, and the gradient of its sum of squares."""
+
+    def run(*arguments):
+        function = wrap(entry.function)
+        energy = jax.grad(lambda *a: (function(*a) ** 2).sum(), range(entry.floats))
+        return function(*arguments), energy(*arguments) if entry.floats else ()
+
+    return run
+
+
+def run_sharded(function, mesh, arguments, specs, may_gather=False):
+    placed = [
+        jax.device_put(a, NamedSharding(mesh, s)) for a, s in zip(arguments, specs, strict=True)
+    ]
+    with jax.set_mesh(mesh):
+        compiled = jax.jit(function).lower(*placed).compile()
+        assert may_gather or "all-gather" not in compiled.as_text()
+        return compiled(*placed), compiled.as_text()
+
+
+@for_each()
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sharded_batch_is_not_gathered(implementation, entry, kind):
+    arguments, step = entry.arguments((8,)), with_gradient(entry, jax.vmap)
+    result, text = run_sharded(step, make_mesh(kind), arguments, [P("data")] * len(arguments))
+    assert ("jaxops_" in text) == (implementation != "xla")
+    assert_close(result, jax.jit(step)(*arguments))
+    assert_close(result[0], looped(entry.reference, [0] * len(arguments), arguments))
+    assert all(leaf.addressable_shards[0].data.shape[0] == 2 for leaf in jax.tree.leaves(result))
+
+
+@for_each()
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_batch_axes_on_a_2d_mesh(entry, kind):
+    arguments, step = entry.arguments((2, 4)), with_gradient(entry, lambda f: jax.vmap(jax.vmap(f)))
+    mesh = make_mesh(kind, (2, 2), ("a", "b"))
+    result, _ = run_sharded(step, mesh, arguments, [P("a", "b")] * len(arguments))
+    assert_close(result, jax.jit(step)(*arguments))
+
+
+@for_each(lambda entry: len(entry.makers) > 1)
+@pytest.mark.parametrize("kind", [*KINDS, "shard_map"])
+@pytest.mark.parametrize("shared", [0, 1])
+def test_an_argument_shared_by_the_batch(entry, kind, shared):
+    """Its gradient is a sum over all devices."""
+    in_axes = [None if place == shared else 0 for place in range(len(entry.makers))]
+    arguments = [
+        a[0] if axis is None else a for a, axis in zip(entry.arguments((8,)), in_axes, strict=True)
+    ]
+    specs = tuple(P() if axis is None else P("data") for axis in in_axes)
+
+    def mapped(function):
+        return jax.vmap(function, tuple(in_axes))
+
+    def manual(function):
+        return jax.shard_map(mapped(function), in_specs=specs, out_specs=P("data"))
+
+    step = with_gradient(entry, manual if kind == "shard_map" else mapped)
+    result, _ = run_sharded(
+        step, make_mesh("auto" if kind == "auto" else "explicit"), arguments, specs
+    )
+    assert_close(result, jax.jit(with_gradient(entry, mapped))(*arguments))
+
+
+@for_each()
+def test_shard_map(implementation, entry):
+    def manual(function):
+        return jax.shard_map(jax.vmap(function), in_specs=P("data"), out_specs=P("data"))
+
+    arguments = entry.arguments((8,))
+    result, _ = run_sharded(
+        with_gradient(entry, manual), make_mesh("explicit"), arguments, [P("data")] * len(arguments)
+    )
+    assert_close(result, jax.jit(with_gradient(entry, jax.vmap))(*arguments))
+
+
+@for_each()
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sharded_spatial_axis_gives_the_right_values(implementation, entry, kind):
+    arguments, step = entry.arguments(), with_gradient(entry, lambda function: function)
+    specs = [P(None, "b")] + [P()] * (len(arguments) - 1)
+    result, _ = run_sharded(
+        step, make_mesh(kind, (2, 2), ("a", "b")), arguments, specs, may_gather=True
+    )
+    assert_close(result, jax.jit(step)(*arguments))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("mapped", [False, True])
+def test_leading_axes_without_vmap(kernel, kind, mapped):
+    """The fills, starts and values here lack the sharded axis, and must not be split."""
+
+    def model(x, v, start):
+        x = jaxops.pad(jaxops.pad(x, (1, 2), value=v), (2, 0, 1, 1), "reflect")
+        x = jaxops.slice_update(x, v + np.arange(4, dtype=np.float32), -1, 0, 8, 2)
+        return jaxops.strided_slice(
+            jaxops.padded_slice(x, start, (4, 8), value=v), -1, None, None, -3
+        )
+
+    def step(*arguments):
+        function = jax.vmap(model) if mapped else model
+        return jax.value_and_grad(lambda *a: (function(*a) ** 2).sum(), (0, 1))(*arguments)
+
+    arguments = [small_integers((4, 4, 4, 5)), small_integers(4), np.int32([[-1, 2], [3, 0]] * 2)]
+    arguments = arguments if mapped else [a[0] for a in arguments]
+    specs = [P(None, "data") if mapped else P("data"), P(), P()]
+    assert_close(run_sharded(step, make_mesh(kind), arguments, specs)[0], jax.jit(step)(*arguments))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_replicated_windows_follow_sharded_masks_eagerly(kind):
+    masks, windows = BY_NAME["crop_nhw"].arguments((4,))
+    cropped = jaxops.crop_windows(
+        jax.device_put(masks, NamedSharding(make_mesh(kind), P("data"))), windows
+    )
+    assert cropped.addressable_shards[0].data.shape[0] == 1
+    assert_close(cropped, oracle.crop_windows(masks, windows))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_second_derivatives_of_the_loss(kind):
+    entry = BY_NAME["mask_bce"]
+
+    def curvature(x, *rest):
+        return jax.jvp(lambda x: entry.gradient(x, *rest), (x,), (x,))[1]
+
+    arguments = entry.arguments((4,))
+    result, _ = run_sharded(curvature, make_mesh(kind), arguments, [P("data")] * 5)
+    assert_close(result, jax.jit(curvature)(*arguments))
+
+
+def test_a_training_step_in_two_processes():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def run(process):
+        return python_output("-m", "tests.two_processes", port, process, JAX_PLATFORMS="cpu")
+
+    with ThreadPoolExecutor(2) as pool:
+        assert all("matches one device" in output for output in pool.map(run, range(2)))
