@@ -35,6 +35,8 @@ function(link_cpu_kernels target)
     set(avx2_flags -mavx2 -mfma -mf16c)
     set(avx512_bytes 64)
     set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    # GCC 12 warns about its own AVX-512 headers.
+    list(APPEND avx512_flags $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   endif()
   target_sources(${target} PRIVATE "${root}/cpu/isa.cc" "${root}/cpu/parallel.cc")
   foreach(isa IN LISTS isas)
@@ -42,6 +44,8 @@ function(link_cpu_kernels target)
     target_compile_definitions(cpu_${isa} PRIVATE JAXOPS_ISA=${isa} JAXOPS_VECTOR_BYTES=${${isa}_bytes})
     # Vectors are also read as their elements, and products may fuse with sums.
     target_compile_options(cpu_${isa} PRIVATE ${${isa}_flags} -fno-strict-aliasing -ffp-contract=fast)
+    # Parsing the intrinsics headers once for each file would be a third of the build.
+    set_target_properties(cpu_${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_link_libraries(${target} PRIVATE cpu_${isa})
   endforeach()
 endfunction()

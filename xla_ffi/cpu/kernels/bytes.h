@@ -8,25 +8,30 @@ namespace jaxops::cpu::JAXOPS_ISA {
 using Bytes = Vec<uint8_t>;
 using Bytes16 = Vec<uint8_t, 16>;
 
-// Covers `count` bytes with the widest pieces that fit, the last one overlapping the one before.
-// `move(offset, piece)` handles the bytes of one piece, whose type is that of `piece`.
+// Covers `count` bytes in each of `rows` rows with the widest pieces that fit, the last one
+// overlapping the one before. `move(row, offset, piece)` handles a piece of the type of `piece`.
 template <class Move>
-JAXOPS_INLINE void cover(int64_t count, Move move) {
+JAXOPS_INLINE void cover_rows(int64_t count, int64_t rows, Move move) {
   const auto both_ends = [&](auto piece) __attribute__((always_inline)) {
-    move(0, piece);
-    move(count - int64_t(sizeof piece), piece);
+    for (int64_t row = 0; row < rows; ++row) {
+      move(row, 0, piece);
+      if (count > int64_t(sizeof piece)) move(row, count - int64_t(sizeof piece), piece);
+    }
   };
   if (count >= kVectorBytes) {
-    int64_t at = 0;
-    for (; at + 2 * kVectorBytes < count; at += 2 * kVectorBytes) {
-      move(at, Bytes{});
-      move(at + kVectorBytes, Bytes{});
+    for (int64_t row = 0; row < rows; ++row) {
+      int64_t at = 0;
+      for (; at + 2 * kVectorBytes < count; at += 2 * kVectorBytes) {
+        move(row, at, Bytes{});
+        move(row, at + kVectorBytes, Bytes{});
+      }
+      if (at + kVectorBytes < count) move(row, at, Bytes{});
+      move(row, count - kVectorBytes, Bytes{});
     }
-    if (at + kVectorBytes < count) move(at, Bytes{});
-    move(count - kVectorBytes, Bytes{});
+  } else if (count >= 32) {
+    both_ends(Vec<uint8_t, lesser(32, kVectorBytes)>{});
   } else if (count >= 16) {
-    for (int64_t at = 0; at + 16 < count; at += 16) move(at, Bytes16{});
-    move(count - 16, Bytes16{});
+    both_ends(Bytes16{});
   } else if (count >= 8) {
     both_ends(uint64_t{});
   } else if (count >= 4) {
@@ -34,14 +39,38 @@ JAXOPS_INLINE void cover(int64_t count, Move move) {
   } else if (count >= 2) {
     both_ends(uint16_t{});
   } else if (count == 1) {
-    move(0, uint8_t{});
+    both_ends(uint8_t{});
   }
+}
+
+template <class Move>
+JAXOPS_INLINE void cover(int64_t count, Move move) {
+  cover_rows(count, 1, [&](int64_t, int64_t at, auto piece) __attribute__((always_inline)) {
+    move(at, piece);
+  });
 }
 
 JAXOPS_INLINE void copy_bytes(char* to, const char* from, int64_t count) {
   cover(count, [&](int64_t at, auto piece) __attribute__((always_inline)) {
     store(to + at, load<decltype(piece)>(from + at));
   });
+}
+
+// Rows that are written alike, and the bytes from each to the next.
+struct Rows {
+  int64_t count = 1, result_pitch = 0, source_pitch = 0;
+};
+
+// Copies `count` bytes of each row, and prefetches the source `ahead` bytes on.
+inline void copy_rows(char* to, const char* from, int64_t count, Rows rows, int64_t ahead) {
+  cover_rows(count, rows.count,
+             [=](int64_t row, int64_t at, auto piece) __attribute__((always_inline)) {
+               char* target = to + row * rows.result_pitch + at;
+               const char* source = from + row * rows.source_pitch + at;
+               if (sizeof piece == kVectorBytes)
+                 prefetch(source, ahead), prefetch(target, kPrefetchLead);
+               store(target, load<decltype(piece)>(source));
+             });
 }
 
 // One element repeated to fill a vector. Widths are powers of two and runs are whole elements,

@@ -12,7 +12,7 @@ namespace {
 // Output rows in a task. Each task computes up to two prototype rows that its neighbour does too.
 constexpr int32_t kBandRows = 128;
 
-// Output pixels handled in one step of the inner loop: two bytes of a packed row.
+// Output pixels handled in one step of the inner loop.
 constexpr int kStep = 16;
 
 // The taps of every output pixel along one axis.
@@ -45,6 +45,13 @@ struct Taps {
     return {count_below(second, begin), count_below(first, end)};
   }
 };
+
+// For each eight bits, eight bytes of 0 or 1.
+constexpr auto kSpreadBits = [] {
+  std::array<uint64_t, 256> table{};
+  for (int i = 0; i < 256 * 8; ++i) table[i / 8] |= uint64_t(i / 8 >> i % 8 & 1) << i % 8 * 8;
+  return table;
+}();
 
 // Eight bytes of 0 or 1 as one, the first in its highest bit.
 JAXOPS_INLINE uint8_t pack_bits(const uint8_t* flags) {
@@ -129,8 +136,10 @@ class BandDecoder {
     }
     for (int64_t v = 0; v < whole; ++v) {
 #pragma GCC unroll 16
-      for (int i = 0; i < kWide; ++i)
+      for (int i = 0; i < kWide; ++i) {
+        prefetch(pixels[i] + v * kWide, scene_.width * k * sizeof(T));  // the next row
         products[i] += load_as<Real>(pixels[i] + v * kWide) * coeffs_[v];
+      }
     }
     if (k % kWide) {
 #pragma GCC unroll 16
@@ -185,9 +194,13 @@ class BandDecoder {
     const Real weight = y_.weights[y], threshold = Real(plan_.threshold);
     uint8_t* __restrict flags = flags_.data() + kStep;
     for (int32_t x = 0; x < count; x += kStep) {
-      for (int i = x; i < x + kStep; ++i) {
-        flags[i] = above[i] + weight * (below[i] - above[i]) > threshold;
+      unsigned bits = 0;
+#pragma GCC unroll 8
+      for (int i = 0; i < kStep; i += kWide) {
+        const V top = load<V>(above + x + i);
+        bits |= lane_bits<Real>(top + weight * (load<V>(below + x + i) - top) > threshold) << i;
       }
+      store(flags + x, Vec<uint64_t, 2>{kSpreadBits[bits & 255], kSpreadBits[bits >> 8]});
     }
     char* row = plane_ + y * plan_.row_bytes();
     if (plan_.output == DecodeOutput::kBool) {

@@ -1,5 +1,5 @@
 // The transpose of a pad: each tile of sums stays in cache while the terms that map into it are
-// added, in the order in which they lie in memory.
+// added, in an order that the shapes and starts alone decide.
 #include "cpu/kernels/bytes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/segments.h"
@@ -7,7 +7,7 @@
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
-constexpr int64_t kTileBytes = 16 << 10;
+constexpr int64_t kSumTileBytes = 16 << 10;
 
 // The part of `segment` whose source indices lie in [begin, end). Its count may be below 1.
 Segment restrict_sources(Segment segment, int64_t begin, int64_t end) {
@@ -21,15 +21,54 @@ Segment restrict_sources(Segment segment, int64_t begin, int64_t end) {
           segment.source + skipped * segment.step, segment.step};
 }
 
+// `rows` runs of `count` terms, and the elements from each run to the next.
+struct Runs {
+  int64_t rows, count, sum_pitch, term_pitch;
+};
+
+// The runs of sums are adjacent.
 template <class T>
-JAXOPS_INLINE void add_run(Sum<T>* sums, const T* terms, int64_t count) {
-  using Real = Sum<T>;
-  int64_t i = 0;
-  for (; i + kLanes<Real> <= count; i += kLanes<Real>) {
-    store(sums + i, load<Vec<Real>>(sums + i) + load_as<Real>(terms + i));
+void copy_runs(Runs runs, Sum<T>* sums, const T* terms) {
+  constexpr int lanes = kLanes<Sum<T>>;
+  for (int64_t row = 0; row < runs.rows; ++row) {
+    Sum<T>* to = sums + row * runs.sum_pitch;
+    const T* from = terms + row * runs.term_pitch;
+    if (runs.count < lanes) {
+      // A whole vector spills into the next rows, which are then written over it.
+      if ((runs.rows - row) * runs.count >= lanes) {
+        prefetch(from, kPrefetchLead);
+        store(to, load_as<Sum<T>>(from));
+      } else {
+        std::copy_n(from, runs.count, to);
+      }
+      continue;
+    }
+    for (int64_t i = 0; i < runs.count; i += lanes) {
+      const int64_t at = std::min(i, runs.count - lanes);
+      prefetch(from + at, kPrefetchLead);
+      prefetch(to + at, kPrefetchLead);
+      store(to + at, load_as<Sum<T>>(from + at));
+    }
   }
-  // The bound tells the compiler not to vectorise what is shorter than a vector.
-  for (int left = 0; left < kLanes<Real> - 1 && i < count; ++left, ++i) sums[i] += Real(terms[i]);
+}
+
+template <class T>
+JAXOPS_INLINE void add_runs(Runs runs, Sum<T>* sums, const T* terms) {
+  using Real = Sum<T>;
+  const int64_t whole = runs.count - runs.count % kLanes<Real>;
+  for (int64_t row = 0; whole > 0 && row < runs.rows; ++row) {
+    Real* to = sums + row * runs.sum_pitch;
+    const T* from = terms + row * runs.term_pitch;
+    for (int64_t i = 0; i < whole; i += kLanes<Real>) {
+      store(to + i, load<Vec<Real>>(to + i) + load_as<Real>(from + i));
+    }
+  }
+  for (int64_t i = whole; i < runs.count; ++i) {
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < runs.rows; ++row) {
+      sums[row * runs.sum_pitch + i] += Real(terms[row * runs.term_pitch + i]);
+    }
+  }
 }
 
 template <class T>
@@ -65,8 +104,11 @@ class TileFolder {
     const int64_t count = (ranged.end - ranged.begin) * stride;
     T* result = static_cast<T*>(plan_.sums) + (line * tiling_.extent + ranged.begin) * stride;
     Real* sums = reinterpret_cast<Real*>(wide_.empty() ? result : static_cast<void*>(wide_.data()));
-    zero_bytes(sums, count * sizeof(Real));
-    add_level(0, 0, sums, static_cast<const T*>(plan_.terms));
+    // Where the first segments cover the tile between them, they overwrite it.
+
+    const bool covered = std::ranges::all_of(levels_, &Level::covered);
+    if (!covered) zero_bytes(sums, count * sizeof(Real));
+    add_level(0, 0, covered, sums, static_cast<const T*>(plan_.terms));
     if (!wide_.empty()) store_elements(result, wide_.data(), count);
   }
 
@@ -75,6 +117,7 @@ class TileFolder {
     std::vector<Segment> segments;  // those that reach the tile, with sources relative to it
     int64_t begin = 0, end = 0;     // the tile along this axis
     int64_t term_stride = 0;
+    bool covered = false;  // the first segment reaches each index of the tile once
   };
 
   void cut(int a, int64_t example) {
@@ -89,6 +132,11 @@ class TileFolder {
       segment.source -= level.begin;
       if (segment.count > 0) level.segments.push_back(segment);
     }
+    const auto whole = std::ranges::find_if(level.segments, [&](const Segment& segment) {
+      return segment.step == 1 && segment.count == level.end - level.begin;
+    });
+    level.covered = !axis.starts && whole != level.segments.end();
+    if (level.covered) std::iter_swap(level.segments.begin(), whole);
   }
 
   // False if nothing of this example reaches the tile.
@@ -100,40 +148,42 @@ class TileFolder {
     return true;
   }
 
-  JAXOPS_INLINE static void add_row(std::span<const Segment> row, int64_t cell, Real* sums,
-                                    const T* terms) {
-    for (const Segment& segment : row) {
+  // A segment at a time, so that the loop over rows is inside the choice of how to add it.
+  void add_rows(Runs runs, bool overwrite, Real* sums, const T* terms) const {
+    const int64_t cell = map_.cell;
+    for (const Segment& segment : levels_.back().segments) {
       Real* to = sums + segment.source * cell;
       const T* from = terms + segment.result * cell;
-      if (segment.step == 1) {
-        add_run(to, from, segment.count * cell);
-      } else if (cell == 1) {
-        for (int64_t i = 0; i < segment.count; ++i) to[i * segment.step] += Real(from[i]);
+      runs.count = segment.step == 1 ? segment.count * cell : cell;
+      if (std::exchange(overwrite, false)) {
+        copy_runs(runs, to, from);
+      } else if (segment.step == 1) {
+        add_runs(runs, to, from);
       } else {
-        for (int64_t i = 0; i < segment.count; ++i) {
-          add_run(to + i * segment.step * cell, from + i * cell, cell);
-        }
+        for (int64_t i = 0; i < segment.count; ++i)
+          add_runs(runs, to + i * segment.step * cell, from + i * cell);
       }
     }
   }
 
   // `example` is the flat index over the axes before `a`, while those are example axes.
-  void add_level(int a, int64_t example, Real* sums, const T* terms) {
+  void add_level(int a, int64_t example, bool overwrite, Real* sums, const T* terms) {
     if (a == map_.example_rank && !enter(example)) return;
     const int last = levels_.size() - 1;
-    if (a == last) return add_row(levels_[last].segments, map_.cell, sums, terms);
-    const bool holds_rows = a + 1 == last && a >= map_.example_rank;
+    if (a == last) return add_rows({1, 0, 0, 0}, overwrite, sums, terms);
     const int64_t stride = map_.axes[a].source_stride, term_stride = levels_[a].term_stride;
     for (const Segment segment : levels_[a].segments) {
-      for (int64_t i = 0; i < segment.count; ++i) {
-        Real* to = sums + (segment.source + i * segment.step) * stride;
-        const T* from = terms + (segment.result + i) * term_stride;
-        if (holds_rows) {
-          add_row(levels_[last].segments, map_.cell, to, from);
-        } else {
-          add_level(a + 1, example * map_.axes[a].result_size + segment.result + i, to, from);
+      Real* to = sums + segment.source * stride;
+      const T* from = terms + segment.result * term_stride;
+      if (a + 1 == last && a >= map_.example_rank) {
+        add_rows({segment.count, 0, segment.step * stride, term_stride}, overwrite, to, from);
+      } else {
+        for (int64_t i = 0; i < segment.count; ++i) {
+          add_level(a + 1, example * map_.axes[a].result_size + segment.result + i, overwrite,
+                    to + i * segment.step * stride, from + i * term_stride);
         }
       }
+      overwrite = false;
     }
   }
 
@@ -151,10 +201,10 @@ void run(const FoldPlan& given, const Pool& pool) {
   if (given.map.source_count == 0) return;
   if (given.map.result_count == 0) return zero_bytes(given.sums, given.map.source_count * width);
   FoldPlan plan = given;
-  plan.map.limit_cell(kTileBytes / sum_width);
+  plan.map.limit_cell(kSumTileBytes / sum_width);
   std::vector<int64_t> sizes;
   for (const Axis& axis : plan.map.axes) sizes.push_back(axis.untrimmed_size);
-  const Tiling tiling(sizes, plan.map.cell * sum_width, 0, kTileBytes);
+  const Tiling tiling(sizes, plan.map.cell * sum_width, 0, kSumTileBytes);
   const int64_t cost = (plan.map.source_count + plan.map.result_count) * sum_width;
   visit_float(plan.dtype, [&]<class T>(T) {
     parallel_for(pool, tiling.count, cost, [&](int64_t begin, int64_t end) {

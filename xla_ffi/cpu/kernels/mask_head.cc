@@ -162,7 +162,29 @@ class BandWorker {
     if (gives_protos(op_)) store_proto_sums(count > 0);
   }
 
+  // Asks for one row of the next tile. A tile's rows are far apart and its products take long, so
+  // the processor does not see the pattern. The calls are spread between the products.
+  void prefetch_next_tile(int row) const {
+    const bool wraps = tile_.x2 == scene_.width;
+    const int64_t y = tile_.y1 + row + (wraps ? kTileRows : 0);
+    const int64_t pixel = image_ * scene_.pixels() + y * scene_.width + (wraps ? 0 : tile_.x2);
+    const int64_t pixel_bytes = plan_.channels * sizeof(T);
+    for (const void* array :
+         {plan_.protos, plan_.protos_tangent, static_cast<const void*>(plan_.protos_out)}) {
+      for (int64_t at = 0; array && at < kColumns * pixel_bytes; at += kLineBytes) {
+        prefetch(array, pixel * pixel_bytes + at);
+      }
+    }
+    if (plan_.targets.is_id_map)
+      prefetch(plan_.targets.data, (pixel + kColumns) * byte_width(plan_.targets.dtype));
+  }
+
   void run_group(bool follows_another) {
+    int prefetched = follows_another ? kTileRows : 0;
+    const auto prefetch_up_to = [&](int rows) {
+      while (prefetched < rows) prefetch_next_tile(prefetched++);
+    };
+    prefetch_up_to(1);
     const int count = group_.size();
     bool finite = true;
     for (int i = 0; i < count; ++i) {
@@ -177,8 +199,10 @@ class BandWorker {
       load_masks();
     } else {
       protos_.logits(coeffs, count, values_);
+      prefetch_up_to(2);
       visit_op(op_, [&](auto op) { finish_logits<op()>(); });
     }
+    prefetch_up_to(3);
     if (gives_coeffs(op_)) {
       protos_.contract_pixels(values_, windows_, count, coeff_sums_.data());
       for (int i = 0; i < count; ++i) {
@@ -187,6 +211,7 @@ class BandWorker {
         }
       }
     }
+    prefetch_up_to(kTileRows);
     if (gives_protos(op_)) {
       protos_.contract_instances(values_, windows_, coeffs, count, finite, proto_sums_.data(),
                                  follows_another);

@@ -5,7 +5,7 @@
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
-constexpr int64_t kTileBytes = 64 << 10;
+constexpr int64_t kTileBytes = 64 << 10, kBatchBytes = 8 << 10;
 
 class TileWriter {
  public:
@@ -44,7 +44,11 @@ class TileWriter {
   };
 
   void cut(int a, int64_t example, int64_t begin, int64_t end) {
-    cut_axis(map_.axes[a], map_.mode, example, begin, end, levels_[a].segments);
+    std::vector<Segment>& segments = levels_[a].segments;
+    cut_axis(map_.axes[a], map_.mode, example, begin, end, segments);
+    // The longest streams the rows into the cache, and the borders then find them there.
+    if (a == rows_.row_axis())
+      std::swap(segments[0], *std::ranges::max_element(segments, {}, &Segment::count));
   }
 
   void enter(int64_t example) {
@@ -57,16 +61,14 @@ class TileWriter {
     }
   }
 
-  JAXOPS_INLINE void write_row(std::span<const Segment> row, char* to, const char* from) const {
-    for (const Segment& segment : row) {
-      rows_.write(segment, to + segment.result * rows_.cell_bytes(), from, fill_);
-    }
+  // A segment at a time, which keeps the choice of how to write it out of the loop over rows.
+  void write_rows(Rows rows, char* to, const char* from) const {
+    for (const Segment& segment : levels_.back().segments)
+      rows_.write(segment, rows, to, from, fill_);
   }
 
   void write_level(int a, char* to, const char* from) const {
-    const std::span<const Segment> row = levels_.back().segments;
-    if (a == rows_.row_axis()) return write_row(row, to, from);
-    const bool holds_rows = a + 1 == rows_.row_axis();
+    if (a == rows_.row_axis()) return write_rows({}, to, from);
     const int64_t stride = levels_[a].result_stride, dilation = map_.axes[a].dilation;
     const int64_t source_stride = map_.axes[a].source_stride * plan_.width;
     for (const Segment segment : levels_[a].segments) {
@@ -75,15 +77,17 @@ class TileWriter {
         fill_(first, segment.count * stride);
         continue;
       }
-      int64_t index = segment.source;
-      for (int64_t i = 0; i < segment.count; i += dilation, index += segment.step) {
-        if (dilation > 1 && i > 0) {
-          fill_(first + (i - dilation + 1) * stride, (dilation - 1) * stride);
-        }
-        if (holds_rows) {
-          write_row(row, first + i * stride, from + index * source_stride);
-        } else {
-          write_level(a + 1, first + i * stride, from + index * source_stride);
+      // Rows go in batches that stay in the first-level cache from one segment to the next.
+      const bool holds_rows = a + 1 == rows_.row_axis();
+      const int64_t count = ceil_div(segment.count, dilation), pitch = dilation * stride;
+      const int64_t batch = holds_rows ? ceil_div(kBatchBytes, pitch) : 1;
+      for (int64_t i = 0; i < count; i += batch) {
+        const Rows rows{std::min(batch, count - i), pitch, segment.step * source_stride};
+        const char* source = from + (segment.source + i * segment.step) * source_stride;
+        holds_rows ? write_rows(rows, first + i * pitch, source)
+                   : write_level(a + 1, first + i * pitch, source);
+        for (int64_t gap = i; dilation > 1 && gap < std::min(i + batch, count - 1); ++gap) {
+          fill_(first + gap * pitch + stride, pitch - stride);
         }
       }
     }

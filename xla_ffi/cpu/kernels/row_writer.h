@@ -15,30 +15,22 @@ class RowWriter {
   int row_axis() const { return row_axis_; }
   int64_t cell_bytes() const { return cell_bytes_; }
 
-  // `from` points at the source's first cell on the row axis.
-  JAXOPS_INLINE void write(const Segment& segment, char* to, const char* from,
-                           const Fill& fill) const {
-    if (segment.source == kFill) return fill(to, segment.count * cell_bytes_);
-    from += segment.source * source_stride_;
-    if (table_.empty() && (segment.count == 1 || (segment.step == 1 && dilation_ == 1))) {
-      return copy_bytes(to, from, segment.count * cell_bytes_);
-    }
-    write_strided(segment, to, from, fill);
-  }
+  // Writes one segment of each of `rows`. `from` points at the first row's first source cell.
+  void write(const Segment& segment, Rows rows, char* to, const char* from, const Fill& fill) const;
 
  private:
   void absorb_axis(const Axis& axis, Mode mode);
   void compile_program(const Axis& axis);
-  void write_strided(const Segment& segment, char* to, const char* from, const Fill& fill) const;
-  void write_cells(int64_t cells, int64_t advance, int64_t pitch, char* to, const char* from,
-                   const Fill& fill) const;
+  void write_strided(const Segment& segment, Rows rows, int64_t ahead, char* to, const char* from,
+                     const Fill& fill) const;
+  void write_cells(Rows cells, char* to, const char* from, const Fill& fill) const;
 
   int width_, row_axis_;
   int64_t cell_bytes_, source_stride_, dilation_;
   std::vector<int64_t> table_;  // source byte offsets of a cell's elements; empty if contiguous
 
   std::optional<ShuffleProgram> program_;
-  int64_t program_step_ = 0, program_cells_ = 0;  // source cells in one period
+  int64_t program_step_ = 0;
 };
 
 }  // namespace jaxops::cpu::JAXOPS_ISA

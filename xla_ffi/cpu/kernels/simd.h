@@ -34,16 +34,31 @@ using MaskLane = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
 template <class T>
 using Mask = Vec<MaskLane<T>>;
 
+// GCC splits a memcpy of a wide vector in two, and a later whole load then stalls on the halves.
+template <class V>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  V value;
+};
+
 template <class V>
 JAXOPS_INLINE V load(const void* from) {
-  V value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
+  return static_cast<const Unaligned<V>*>(from)->value;
 }
 
 template <class V>
 JAXOPS_INLINE void store(void* to, V value) {
-  std::memcpy(to, &value, sizeof value);
+  static_cast<Unaligned<V>*>(to)->value = value;
+}
+
+constexpr int64_t kLineBytes = 64;
+
+// How far ahead of a stream of loads or stores to prefetch, in bytes.
+constexpr int64_t kPrefetchLead = 2048;
+
+// A hint, so the address may lie outside any buffer.
+JAXOPS_INLINE void prefetch(const void* base, int64_t bytes_on) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes_on));
+  asm volatile("");  // or GCC deletes a function that does nothing but prefetch
 }
 
 template <class T>
@@ -75,47 +90,72 @@ JAXOPS_INLINE T sum_lanes(Vec<T> value) {
   return lanes[0];
 }
 
+// Bit i is set where lane i of a comparison is.
+template <class T>
+JAXOPS_INLINE unsigned lane_bits(Mask<T> mask) {
+#if JAXOPS_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
+  return sizeof(T) == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
+#elif JAXOPS_VECTOR_BYTES == 32
+  return sizeof(T) == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
+#else
+  unsigned bits = 0;
+  for (int i = 0; i < kLanes<T>; ++i) bits |= mask[i] & 1 << i;
+  return bits;
+#endif
+}
+
+// GCC 12 converts between lane widths one lane at a time, so x86 spells these out.
+#if JAXOPS_VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define JAXOPS_X86(name) _mm512_##name
+using Narrow = __m256i;
+
+#elif JAXOPS_VECTOR_BYTES == 32
+#define JAXOPS_X86(name) _mm256_##name
+using Narrow = __m128i;
+
+#endif
+
 // One vector of Real from as many elements of a storage type.
 template <class Real, class T>
 JAXOPS_INLINE Vec<Real> load_as(const T* from) {
-  constexpr int lanes = kLanes<Real>;
-  if constexpr (std::is_same_v<T, Real>) return load<Vec<Real>>(from);
-#ifdef __F16C__
-  if constexpr (std::is_same_v<Real, float> && lanes >= 8 && sizeof(T) <= 2) {
-    Vec<Real> widened;
-    for (int i = 0; i < lanes; i += 8) {
-      __m256 eight;
-      if constexpr (std::is_same_v<T, Half>) {
-        eight = _mm256_cvtph_ps(load<__m128i>(from + i));
-      } else if constexpr (std::is_same_v<T, BFloat16>) {
-        eight = __m256(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(from + i)), 16));
-      } else {
-        eight =
-            _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from + i))));
-      }
-      store(reinterpret_cast<float*>(&widened) + i, eight);
-    }
-    return widened;
-  }
+  if constexpr (std::is_same_v<T, Real>) {
+    return load<Vec<Real>>(from);
+#ifdef JAXOPS_X86
+  } else if constexpr (std::is_same_v<Real, float> && std::is_same_v<T, Half>) {
+    return JAXOPS_X86(cvtph_ps)(load<Narrow>(from));
+  } else if constexpr (std::is_same_v<Real, float> && std::is_same_v<T, BFloat16>) {
+    return Vec<float>(Vec<uint32_t>(JAXOPS_X86(cvtepu16_epi32)(load<Narrow>(from))) << 16);
+  } else if constexpr (std::is_same_v<Real, float> && std::is_same_v<T, uint8_t>) {
+    const __m128i bytes = kVectorBytes == 64 ? load<__m128i>(from) : __m128i{load<int64_t>(from)};
+    return JAXOPS_X86(cvtepi32_ps)(JAXOPS_X86(cvtepu8_epi32)(bytes));
 #endif
-  Real widened[lanes];
-  for (int i = 0; i < lanes; ++i) widened[i] = Real(from[i]);
-  return load<Vec<Real>>(widened);
+  } else {
+    Real widened[kLanes<Real>];
+#pragma GCC unroll 1
+    for (int i = 0; i < kLanes<Real>; ++i) widened[i] = Real(from[i]);
+    return load<Vec<Real>>(widened);
+  }
 }
 
 template <class T>
 JAXOPS_INLINE void store_as(T* to, Vec<Sum<T>> value) {
-  constexpr int lanes = kLanes<Sum<T>>;
-  if constexpr (std::is_same_v<T, Sum<T>>) return store(to, value);
-  Sum<T> wide[lanes];
-  store(wide, value);
-#ifdef __F16C__
-  if constexpr (std::is_same_v<T, Half>) {
-    for (int i = 0; i < lanes; i += 8) store(to + i, _mm256_cvtps_ph(load<__m256>(wide + i), 0));
-    return;
-  }
+  if constexpr (std::is_same_v<T, Sum<T>>) {
+    store(to, value);
+#ifdef JAXOPS_X86
+  } else if constexpr (std::is_same_v<T, Half>) {
+    store(to, JAXOPS_X86(cvtps_ph)(value, _MM_FROUND_TO_NEAREST_INT));
 #endif
-  for (int i = 0; i < lanes; ++i) to[i] = T(wide[i]);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto bits = Vec<uint32_t>(value);
+    const auto rounded =
+        (value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    store(to, __builtin_convertvector(rounded, Vec<uint16_t, kLanes<float>>));
+  } else {
+    float wide[kLanes<float>];
+    store(wide, value);
+#pragma GCC unroll 1
+    for (int i = 0; i < kLanes<float>; ++i) to[i] = T(wide[i]);
+  }
 }
 
 template <class Real, class T>

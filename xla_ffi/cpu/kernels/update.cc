@@ -5,21 +5,25 @@
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
+// `count` units along the innermost axis, of each row.
 template <class Unit>
-JAXOPS_INLINE void write_run(const UpdatePlan::Axis inner, char* to, const char* from,
-                             int64_t count) {
+void write_runs(const UpdatePlan::Axis inner, int64_t count, Rows rows, char* to,
+                const char* from) {
   constexpr int64_t unit = sizeof(Unit);
   if (inner.result_stride == 1 && inner.value_stride == 1) {
-    copy_bytes(to, from, count * unit);
-  } else if (inner.result_stride == 1) {
-    const Unit value = load<Unit>(from);
-    for (int64_t i = 0; i < count; ++i) store(to + i * unit, value);
-  } else if (inner.result_stride == -1 && inner.value_stride == 1) {
-    for (int64_t i = 0; i < count; ++i) store(to - i * unit, load<Unit>(from + i * unit));
-  } else {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; ++i) {
-      store(to + i * inner.result_stride * unit, load<Unit>(from + i * inner.value_stride * unit));
+    return copy_rows(to, from, count * unit, rows, kPrefetchLead);
+  }
+  for (int64_t row = 0; row < rows.count; ++row) {
+    char* run = to + row * rows.result_pitch;
+    const char* values = from + row * rows.source_pitch;
+    if (inner.result_stride == 1) {
+      const Unit value = load<Unit>(values);
+      for (int64_t i = 0; i < count; ++i) store(run + i * unit, value);
+    } else if (inner.result_stride == -1 && inner.value_stride == 1) {
+      for (int64_t i = 0; i < count; ++i) store(run - i * unit, load<Unit>(values + i * unit));
+    } else {
+      copy_rows(run, values, unit, {count, inner.result_stride * unit, inner.value_stride * unit},
+                0);
     }
   }
 }
@@ -42,12 +46,10 @@ void write_range(const UpdatePlan& plan, int64_t begin, int64_t end) {
         count < inner.size
             ? 1
             : std::min((end - begin) / inner.size, outer.size - begin / inner.size % outer.size);
-    char* box = static_cast<char*>(plan.box);
-    const char* value = static_cast<const char*>(plan.value);
-    for (int64_t row = 0; row < rows; ++row) {
-      write_run<Unit>(inner, box + (to + row * outer.result_stride) * int64_t(sizeof(Unit)),
-                      value + (from + row * outer.value_stride) * int64_t(sizeof(Unit)), count);
-    }
+    constexpr int64_t unit = sizeof(Unit);
+    write_runs<Unit>(inner, count, {rows, outer.result_stride * unit, outer.value_stride * unit},
+                     static_cast<char*>(plan.box) + to * unit,
+                     static_cast<const char*>(plan.value) + from * unit);
     begin += rows * count;
   }
 }
