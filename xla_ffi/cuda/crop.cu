@@ -35,7 +35,7 @@ __device__ __forceinline__ void keep_lanes(Pack<T, lanes>& pack, unsigned kept) 
 }
 
 template <class T, class Index>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
     crop_planar_kernel(const __grid_constant__ CropParams<T, Index> p) {
   constexpr int kLanes = kFullPack<T>;
   for (Index item = first_item<Index>(); item < p.items; item += item_stride<Index>()) {
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 }
 
 template <class T, class Index, int lanes>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
     crop_interleaved_kernel(const __grid_constant__ CropParams<T, Index> p) {
   const Index n = p.instances.divisor, row_length = p.row_packs.divisor * lanes;
   const bool aligned = is_aligned(p.masks) && is_aligned(p.result);
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     Index x = column, instance = p.instances.split(x);
 
     unsigned kept[kRowsPerThread] = {};
-#pragma unroll
+#pragma unroll 4
     for (int lane = 0; lane < lanes; ++lane) {
       const Window window = load_window(p.windows + image * n + instance);
 #pragma unroll

@@ -213,7 +213,7 @@ struct TileDecoder {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kTileThreads)
+__global__ void __launch_bounds__(kTileThreads, sizeof(T) == 8 ? 3 : 5)
     decode_kernel(const __grid_constant__ DecodeParams p) {
   __shared__ Shared<Sum<T>> shared;
   const DecodePlan& plan = p.plan;

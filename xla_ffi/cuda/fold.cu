@@ -138,7 +138,7 @@ __device__ __forceinline__ void add_row(const FoldParams<T, Index>& p, const T* 
 }
 
 template <class T, class Index, int lanes>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
     fold_kernel(const __grid_constant__ FoldParams<T, Index> p) {
   const DeviceAxis<Index>& inner = p.axes[p.rank - 1];
   const Index row_length = inner.map.result_size * p.cell.divisor;

@@ -11,6 +11,11 @@ namespace jaxops::cuda {
 
 constexpr int kBlockThreads = 256;
 
+// Blocks that must fit on one multiprocessor, for kernels that move data. This bounds their
+// registers; left to choose, ptxas spills a few to gain a step of occupancy.
+template <class Index>
+constexpr int kResidentBlocks = sizeof(Index) == 4 ? 4 : 2;
+
 // Kernels loop over the grid, so this only has to be far more than any GPU runs at once.
 #ifdef JAXOPS_CUDA_ON_HOST
 constexpr int64_t kMaxBlocks = 3;  // small inputs must take those loops round too

@@ -53,6 +53,7 @@ struct TileWorker {
   const T* staged = nullptr;  // the chunk that is in shared.protos
   int64_t batch_start = 0;    // the instance that thread 0 offered to the hit list
   int first_hit = 0, group_size = 0;
+  int64_t id = 0;  // of this thread's pixel, in an id map
 
   __device__ __forceinline__ int lane() const { return threadIdx.x % kWarp; }
   __device__ __forceinline__ int warp() const { return threadIdx.x / kWarp; }
@@ -78,6 +79,10 @@ struct TileWorker {
     // Derivatives come a chunk of channels at a time, which bounds the registers they need.
     constexpr bool kByChunk = gives_protos(op) || gives_coeffs(op);
     const int64_t n = plan.scene.instances;
+    if (plan.targets.is_id_map && covers(tile, threadIdx.x)) {
+      id = Integers{plan.targets.data,
+                    plan.targets.dtype}[image * plan.scene.pixels() + in_image(threadIdx.x)];
+    }
     for (int64_t chunk = 0; chunk < (kByChunk ? plan.channels : 1); chunk += kChunk) {
       Real proto_sums[kChunk] = {};
       for (batch_start = 0; batch_start < n; batch_start += kTileThreads) {
@@ -179,9 +184,7 @@ struct TileWorker {
   __device__ __forceinline__ Real target(int64_t flat_instance) const {
     const Targets& targets = plan.targets;
     const int64_t index = targets.index[flat_instance], pixels = plan.scene.pixels();
-    if (targets.is_id_map) {
-      return Integers{targets.data, targets.dtype}[image * pixels + in_image(threadIdx.x)] == index;
-    }
+    if (targets.is_id_map) return id == index;
     if (index < 0 || index >= targets.planes) return 0;
     return load_real<Real>(targets.data, targets.dtype,
                            (image * targets.planes + index) * pixels + in_image(threadIdx.x));
@@ -255,8 +258,14 @@ JAXOPS_INLINE int64_t sums_per_image(const MaskPlan& plan) {
   return plan.scene.instances * (gives_losses(plan.op) ? 1 : plan.channels);
 }
 
+// Blocks on a multiprocessor, as many as leave room for the sums that a thread keeps in registers.
 template <class T, MaskOp op>
-__global__ void __launch_bounds__(kTileThreads)
+constexpr int kResidentTiles = sizeof(T) == 8                                              ? 2
+                               : op == MaskOp::kLossGradient || op == MaskOp::kLossTangent ? 3
+                                                                                           : 4;
+
+template <class T, MaskOp op>
+__global__ void __launch_bounds__(kTileThreads, kResidentTiles<T, op>)
     mask_head_kernel(const __grid_constant__ HeadParams p) {
   __shared__ Shared<Sum<T>> shared;
   const MaskPlan& plan = p.plan;
@@ -290,6 +299,7 @@ struct SlotParams {
 
 template <class Out>
 __global__ void __launch_bounds__(kBlockThreads) add_slots_kernel(const SlotParams<Out> p) {
+#pragma unroll 1
   for (int64_t item = first_item<int64_t>(); item < p.count; item += item_stride<int64_t>()) {
     int64_t image = item;
     const int64_t within = p.per_image.split(image);

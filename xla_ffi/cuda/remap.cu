@@ -41,7 +41,7 @@ __device__ __forceinline__ Row<T, Index> locate_row(const RemapParams<T, Index>&
 }
 
 template <class T, class Index>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
     remap_kernel(const __grid_constant__ RemapParams<T, Index> p) {
   constexpr int kLanes = kFullPack<T>;
   const AxisMap<Index>& inner = p.inner.map;

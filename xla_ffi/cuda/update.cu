@@ -21,10 +21,12 @@ struct UpdateParams {
 };
 
 template <class Unit, class Index>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
     update_kernel(const __grid_constant__ UpdateParams<Unit, Index> p) {
   // A complex128 is a unit of 16 bytes that may be aligned to only 8.
   const bool aligned = is_aligned(p.value) && is_aligned(p.box);
+  // Unrolling would work out the trip count, by a division.
+#pragma unroll 1
   for (Index item = first_item<Index>(); item < p.count; item += item_stride<Index>()) {
     Index rest = item, from = 0, to = 0;
 #pragma unroll 1

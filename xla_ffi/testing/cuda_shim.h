@@ -11,7 +11,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 // Blocks run one after another on the launching thread, so each sees what the last one left.
 #define __shared__ static thread_local
 
