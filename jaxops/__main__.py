@@ -1,6 +1,5 @@
 """`python -m jaxops`: prints the build, and checks each kernel on each local device."""
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +9,19 @@ import numpy as np
 
 import jaxops
 
+# Enough for several tiles, groups of instances and chunks of channels in every kernel.
+HEIGHT, WIDTH, CHANNELS, INSTANCES = 72, 136, 40, 130
+
 
 def _checks() -> dict[str, Callable[[jax.Array], Any]]:
-    """Functions of one `[9, 20, 4]` array that between them reach every custom call."""
-    windows = np.array([[1, 2, 17, 8], [0, 0, 20, 9], [5, 5, 5, 9], [-3, 4, 6, 99]])
-    ids = np.arange(9 * 20).reshape(9, 20) % 5
+    """Functions of one `[h, w, k]` array that between them reach every kernel."""
+    rng = np.random.default_rng(1)
+    corners = rng.integers(-4, [WIDTH, HEIGHT], (INSTANCES, 2))
+    windows = np.concatenate([corners, corners + rng.integers(0, 40, corners.shape)], -1)
+    ids, index = rng.integers(0, 5, (HEIGHT, WIDTH)), np.arange(INSTANCES) % 5
+
+    def head(x: jax.Array) -> tuple[jax.Array, jax.Array, np.ndarray]:
+        return x, x[0, :INSTANCES], windows
 
     def with_derivatives(function: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], Any]:
         def run(x: jax.Array) -> Any:
@@ -24,17 +31,18 @@ def _checks() -> dict[str, Callable[[jax.Array], Any]]:
         return run
 
     differentiable: dict[str, Callable[[jax.Array], jax.Array]] = {
-        "crop_windows": lambda x: jaxops.crop_windows(x, windows, layout="HWN"),
+        "crop_windows, NHW": lambda x: jaxops.crop_windows(x, windows[:HEIGHT]),
+        "crop_windows, HWN": lambda x: jaxops.crop_windows(x, windows[:CHANNELS], layout="HWN"),
         "pad, constant": lambda x: jaxops.pad(x, (1, 2, -1, 3), value=7),
         "pad, reflect": lambda x: jaxops.pad(x, (1, 2, -1, 3), "reflect"),
         "strided_slice": lambda x: jaxops.strided_slice(x, [0, 1], None, None, [2, -3]),
         "slice_update": lambda x: jaxops.slice_update(x, x[0], 0, 1, 8, 3),
         "padded_slice": lambda x: jaxops.padded_slice(x, [-2, 15], [5, 9], [0, 1], mode="wrap"),
-        "assemble_masks": lambda x: jaxops.assemble_masks(x, x[0, :4], windows),
-        "mask_bce": lambda x: jaxops.mask_bce(x, x[0, :4], windows, ids, [1, 2, 3, 4]),
+        "assemble_masks": lambda x: jaxops.assemble_masks(*head(x)),
+        "mask_bce": lambda x: jaxops.mask_bce(*head(x), ids, index),
     }
     return {name: with_derivatives(function) for name, function in differentiable.items()} | {
-        "decode_masks": lambda x: jaxops.decode_masks(x, x[0, :4], windows, (18, 40))
+        "decode_masks": lambda x: jaxops.decode_masks(*head(x), (2 * HEIGHT, 2 * WIDTH))
     }
 
 
@@ -43,8 +51,10 @@ def _agrees_with_xla(check: Callable[[jax.Array], Any], x: jax.Array) -> bool:
     for implementation in ("ffi", "xla"):
         with jaxops.use_implementation(implementation):
             results.append(jax.jit(check)(x))
-    close = functools.partial(np.allclose, rtol=1e-4, atol=1e-2)
-    return jax.tree.all(jax.tree.map(close, *results))
+    pairs = zip(
+        *([np.asarray(leaf, float) for leaf in jax.tree.leaves(r)] for r in results), strict=True
+    )
+    return all(np.abs(ours - plain).max() <= 1e-4 * np.abs(plain).max() for ours, plain in pairs)
 
 
 def main() -> int:
@@ -52,7 +62,7 @@ def main() -> int:
     for name, value in {**info, "jax": jax.__version__}.items():
         print(f"{name}: {(' '.join(value) or 'none') if isinstance(value, tuple) else value}")
     # Eighths make every logit exact, so that no pixel is decided by rounding.
-    x = np.random.default_rng(0).integers(-8, 9, (9, 20, 4)).astype(np.float32) / 8
+    x = np.random.default_rng(0).integers(-8, 9, (HEIGHT, WIDTH, CHANNELS)).astype(np.float32) / 8
     failures = 0
     for device in dict.fromkeys([*jax.local_devices(backend="cpu"), *jax.local_devices()]):
         if device.platform != "cpu" and "cuda" not in device.client.platform_version.lower():

@@ -42,9 +42,8 @@ def array(who: str, name: str, x: Any) -> jax.Array:
 
 def coordinates(who: str, name: str, value: Any) -> Any:
     """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
-    if isinstance(value, jax.Array):
-        given = value
-    else:
+    given: Any = value
+    if not isinstance(value, jax.Array):
         try:
             given = jnp.asarray(value) if is_traced(value) else np.asarray(value)
         except ValueError:
@@ -144,7 +143,9 @@ def axes(who: str, name: str, value: Any, rank: int) -> list[int]:
 
 
 def image_size(who: str, size: Any, name: str = "size") -> tuple[int, int]:
-    sides = [n if jax.export.is_symbolic_dim(n) else integer(who, name, n) for n in listed(size)]
+    sides: list[Any] = [
+        n if jax.export.is_symbolic_dim(n) else integer(who, name, n) for n in listed(size)
+    ]
     if len(sides) != 2 or any(isinstance(n, int) and not 0 <= n <= MAX_SIDE for n in sides):
         raise ValueError(
             f"{who}: {name} must be (height, width), each from 0 to {MAX_SIDE}, got {tuple(sides)}"
@@ -194,6 +195,11 @@ def cast(who: str, name: str, value: Any, dtype: Any) -> Any:
 
 
 def fill(who: str, value: Any, dtype: Any) -> Any:
+    # The usual fills, for which `cast` would be a third of an eager call.
+    if type(value) in (int, float) and abs(value) < 2**24 and dtype == np.float32:
+        return np.array(value, dtype)
+    if type(value) is int and value == 0 and not is_key(dtype):
+        return np.zeros((), dtype)
     scalar = cast(who, "value", value, dtype)
     if scalar.ndim:
         raise ValueError(f"{who}: value must be a scalar, got shape {scalar.shape}")

@@ -1,5 +1,6 @@
 """Padding."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -86,6 +87,19 @@ def _pad(
 ) -> jax.Array:
     implementation = chosen_implementation(who, implementation)
     fill = _arguments.fill(who, value, x.dtype) if mode == "constant" else None
+    return _check_and_bind(x, fill, who, tuple(pairs), mode, implementation)
+
+
+# Jitted so that a repeated eager call skips the checks. Inlined, it leaves no trace in a jaxpr.
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5), inline=True)
+def _check_and_bind(
+    x: jax.Array,
+    fill: Any,
+    who: str,
+    pairs: tuple[Pair, ...],
+    mode: str,
+    implementation: str | None,
+) -> jax.Array:
     pads = tuple(_checked_pair(who, a, x.shape[a], pair, mode) for a, pair in enumerate(pairs))
     while pads and pads[0] == (0, 0):
         pads = pads[1:]

@@ -167,6 +167,8 @@ def slice_update(
             f"{who}: value must broadcast to the slice's shape {shape}, got {given.shape}"
         )
     implementation = chosen_implementation(who, implementation)
+    if 0 in shape:
+        return x  # a call that launches nothing would leave a CUDA graph empty
     if x.ndim == 0:
         return jax.numpy.asarray(given).reshape(())
     return update_primitives.slice_update(

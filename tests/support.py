@@ -65,7 +65,7 @@ def assert_same_bits(actual, expected):
 
 
 def assert_moves_like(function, reference, shape, dtype):
-    """`function` copies the bits that `reference` does, and its gradient is that map's transpose."""
+    """`function` copies the bits that `reference` does, and its gradient is the transpose."""
     bits, x = random_bits(shape, dtype), small_integers(shape)
     expected = reference(x)
     cotangent = small_integers(expected.shape, seed=1)

@@ -62,7 +62,7 @@ def test_a_batch_beyond_65535(kernel, entry):
 
 @for_each(lambda entry: not entry.linear)
 def test_a_mask_head_batch_beyond_65535(kernel, entry):
-    protos, coeffs, windows, *targets = entry.arguments((7,))
+    protos, coeffs, _, *targets = entry.arguments((7,))
     few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * 7)]
     few += [targets[0][:, :2, :2], targets[1][:, :1]] if targets else []
     step, repeats = jax.jit(jax.vmap(entry.function)), np.arange(65_541) % 7

@@ -154,7 +154,7 @@ def head_gradients(protos, coeffs, windows, weights=1.0):
 
 
 def test_padding_rows_contribute_nothing(implementation):
-    """Not even with NaN coefficients, and the infinite weight that dividing by their area gives."""
+    """Not even with NaN coefficients, and the infinite weight of a division by their area."""
     protos, coeffs, _ = make_head((), (12, 20), 5, 6, "float32", 0)
     windows = np.int32([[2, 1, 17, 9], [0, 0, 0, 0], [9, 9, 3, 3], [20, 0, 30, 12], [0, -9, 20, 0],
                         [INT32_MAX, 0, INT32_MIN, 12]])  # fmt: skip
@@ -228,8 +228,13 @@ print([hashlib.sha256(g.tobytes()).hexdigest() for g in gradients])
 def test_the_loss_needs_little_working_memory():
     types = [
         jax.ShapeDtypeStruct((16, *shape), dtype)
-        for shape, dtype in [((160, 160, 32), "float32"), ((300, 32), "float32"), ((300, 4), "int32"),
-                             ((160, 160), "int32"), ((300,), "int32")]
-    ]  # fmt: skip
+        for shape, dtype in [
+            ((160, 160, 32), "float32"),
+            ((300, 32), "float32"),
+            ((300, 4), "int32"),
+            ((160, 160), "int32"),
+            ((300,), "int32"),
+        ]
+    ]
     step = jax.jit(jax.value_and_grad(lambda *a: jaxops.mask_bce(*a).sum(), (0, 1)))
     assert step.lower(*types).compile().memory_analysis().temp_size_in_bytes < 12 * 2**20

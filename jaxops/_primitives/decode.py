@@ -44,11 +44,12 @@ def _resize(planes: jax.Array, low: Any, high: Any, outputs: int, axis: int) -> 
     offset = jnp.where(nearest * outputs == scaled, nearest, scaled / outputs)
     position = jnp.clip(jnp.clip(low + offset - 0.5, jnp.floor(low), jnp.ceil(high) - 1), 0, last)
     first = jnp.floor(position)
-    weight = jnp.expand_dims(position - first, [a for a in range(3) if a != axis])
-    near, far = (
-        jnp.take(planes, tap.astype("int32"), axis, mode="clip")
-        for tap in (first, jnp.ceil(position))
+    # Without the barrier, XLA works the taps out again for every pixel.
+    *taps, weight = lax.optimization_barrier(
+        (first.astype("int32"), jnp.ceil(position).astype("int32"), position - first)
     )
+    near, far = (jnp.take(planes, tap, axis, mode="clip") for tap in taps)
+    weight = jnp.expand_dims(weight, [a for a in range(3) if a != axis])
     return near + weight * (far - near)
 
 

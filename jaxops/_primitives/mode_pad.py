@@ -1,6 +1,6 @@
 """Padding with the array's own elements, and its transpose, which sums each element's copies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -16,6 +16,8 @@ from jaxops._primitives.index_map import AxisMap
 
 # A border that falls into more runs than this is added by a scatter instead of by slices.
 _MAX_RUNS = 4
+
+_MAX_TABLE = 4096
 
 
 def _axis_map(mode: str, before: int, after: int) -> AxisMap:
@@ -41,7 +43,12 @@ def _mode_pad_lax(x: jax.Array, *, pads: Pads, mode: str) -> jax.Array:
     if 0 in (shape := padded_shape(x.shape, pads)):
         return jnp.zeros(shape, x.dtype)
     for axis, pair in _padded_axes(x, pads):
-        sources = _sources(mode, x.shape[axis], pair, index_map.positions([shape[axis]], 0))
+        # XLA would work out each index again for every element, so short axes get a table.
+        if isinstance(shape[axis], int) and shape[axis] <= _MAX_TABLE:
+            at = np.arange(shape[axis])
+            sources = _sources(mode, x.shape[axis], pair, at, np).astype("int32")
+        else:
+            sources = _sources(mode, x.shape[axis], pair, index_map.positions([shape[axis]], 0))
         x = x.at[(slice(None),) * axis + (sources,)].get(
             mode="promise_in_bounds", wrap_negative_indices=False
         )
@@ -60,45 +67,76 @@ def _runs(sources: np.ndarray) -> list[tuple[int, int, int]]:
     return runs
 
 
-def _add_border(sums: jax.Array, border: jax.Array, sources: np.ndarray, axis: int) -> jax.Array:
-    runs = _runs(sources)
-    if len(runs) > _MAX_RUNS:
-        return sums.at[(slice(None),) * axis + (sources,)].add(border)
-    for begin, end, step in runs:
-        part = lax.slice_in_dim(border, begin, end, axis=axis)
-        if step == 0:
-            part = part.sum(axis, keepdims=True, promote_integers=False)
-        first = int(sources[begin:end].min())
-        sums += _place(jnp.flip(part, axis) if step < 0 else part, first, sums.shape[axis], axis)
-    return sums
-
-
 def _place(part: jax.Array, first: int, size: int, axis: int) -> jax.Array:
+    """`part` from index `first` on, in zeros."""
+    shape = (*part.shape[:axis], size, *part.shape[axis + 1 :])
+    if part.shape[axis] == 1:  # XLA vectorises a select far better than a pad
+        return jnp.where(index_map.positions(shape, axis) == first, part, 0)
     config = [(0, 0, 0)] * part.ndim
     config[axis] = (first, size - first - part.shape[axis], 0)
     return lax.pad(part, jnp.zeros((), part.dtype), config)
 
 
-def _mode_pad_transpose_lax(terms: jax.Array, *, pads: Pads, mode: str) -> jax.Array:
-    """Along each axis, the interior plus slices of the two borders."""
-    shape = padded_shape(terms.shape, negated(pads))
-    if 0 in terms.shape:
-        return jnp.zeros(shape, terms.dtype)
-    sums = terms.astype(sum_dtype(terms.dtype))
-    for axis, pair in _padded_axes(terms, pads):
-        size, length, padded = shape[axis], terms.shape[axis], sums
-        if not isinstance(size, int):
-            sources = _sources(mode, size, pair, index_map.positions([length], 0))
-            sums = jnp.zeros((*sums.shape[:axis], size, *sums.shape[axis + 1 :]), sums.dtype)
-            sums = sums.at[(slice(None),) * axis + (sources,)].add(padded)
+def _scatter(terms: jax.Array, sources: Any, size: int, axis: int) -> jax.Array:
+    sums = jnp.zeros((*terms.shape[:axis], size, *terms.shape[axis + 1 :]), terms.dtype)
+    return sums.at[(slice(None),) * axis + (sources,)].add(terms)
+
+
+def _fold_axis(
+    terms: jax.Array,
+    axis: int,
+    pair: tuple[int, int],
+    mode: str,
+    finish: Callable[[jax.Array], jax.Array] = lambda border: border,
+) -> tuple[jax.Array, list[jax.Array]]:
+    """The interior along an axis, and what its borders add, each after `finish`."""
+    length = terms.shape[axis]
+    size = length - sum(pair)
+    if not isinstance(size, int):
+        sources = _sources(mode, size, pair, index_map.positions([length], 0))
+        return _scatter(terms, sources, size, axis), []
+    begin, end = (min(max(edge, 0), length) for edge in (pair[0], length - pair[1]))
+    added = []
+    for low, high in ((0, begin), (end, length)):
+        if low == high:
             continue
-        begin, end = (min(max(edge, 0), length) for edge in (pair[0], length - pair[1]))
-        interior = lax.slice_in_dim(padded, begin, end, axis=axis)
-        sums = _place(interior, begin - pair[0] if begin < end else 0, size, axis)
-        for low, high in ((0, begin), (end, length)):
-            sources = _sources(mode, size, pair, np.arange(low, high), np)
-            sums = _add_border(sums, lax.slice_in_dim(padded, low, high, axis=axis), sources, axis)
-    return sums.astype(terms.dtype)
+        border = finish(lax.slice_in_dim(terms, low, high, axis=axis))
+        sources = _sources(mode, size, pair, np.arange(low, high), np)
+        runs = _runs(sources)
+        if len(runs) > _MAX_RUNS:
+            added.append(_scatter(border, sources, size, axis))
+            continue
+        for first, last, step in runs:
+            part = lax.slice_in_dim(border, first, last, axis=axis)
+            if step == 0:
+                part = part.sum(axis, keepdims=True, promote_integers=False)
+            part = jnp.flip(part, axis) if step < 0 else part
+            added.append(_place(part, int(sources[first:last].min()), size, axis))
+    interior = lax.slice_in_dim(terms, begin, end, axis=axis)
+    return _place(interior, begin - pair[0] if begin < end else 0, size, axis), added
+
+
+def _mode_pad_transpose_lax(terms: jax.Array, *, pads: Pads, mode: str) -> jax.Array:
+    """The interior plus slices of the borders.
+
+    Each border, being thin, is folded along the remaining axes by itself. The full-size array is
+    then read once, by one fusion, where folding it an axis at a time would store it each time.
+    """
+    if 0 in terms.shape:
+        return jnp.zeros(padded_shape(terms.shape, negated(pads)), terms.dtype)
+    axes = list(_padded_axes(terms, pads))
+
+    def fold_remaining(border: jax.Array) -> jax.Array:
+        for axis, pair in axes:
+            interior, added = _fold_axis(border, axis, pair, mode)
+            border = sum(added, interior)
+        return border
+
+    interior, borders = terms.astype(sum_dtype(terms.dtype)), []
+    while axes:
+        interior, added = _fold_axis(interior, *axes.pop(0), mode, fold_remaining)
+        borders += added
+    return sum(borders, interior).astype(terms.dtype)
 
 
 def _mode_pad_call(x: Any, *, pads: Pads, mode: str) -> Any:
@@ -111,7 +149,7 @@ def _mode_pad_transpose_call(terms: Any, *, pads: Pads, mode: str) -> Any:
     return index_map.fold_call(terms, padded_shape(terms.shape, negated(pads)), maps, mode)
 
 
-mode_pad = Op(
+mode_pad: Op = Op(
     "mode_pad",
     result=lambda x, pads, mode: (padded_shape(x.shape, pads), x.dtype),
     batch_rank=pad_batch_rank,
@@ -121,7 +159,7 @@ mode_pad = Op(
 mode_pad.def_linear(0)
 mode_pad.def_transpose(lambda cotangent, x, **params: [mode_pad_transpose(cotangent, **params)])
 
-mode_pad_transpose = Op(
+mode_pad_transpose: Op = Op(
     "mode_pad_transpose",
     result=lambda terms, pads, mode: (padded_shape(terms.shape, negated(pads)), terms.dtype),
     batch_rank=pad_batch_rank,

@@ -97,7 +97,7 @@ strided_slice.def_transpose(
     lambda cotangent, x, **params: [strided_slice_transpose(cotangent, **params)]
 )
 
-strided_slice_transpose = Op(
+strided_slice_transpose: Op = Op(
     "strided_slice_transpose",
     result=lambda x, box: (_unsliced_shape(x.shape, box), x.dtype),
     batch_rank=box_batch_rank,
