@@ -1,0 +1,235 @@
+"""Crop, pad and slice on the shapes of real models."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+import jaxops
+from benchmarks.peers import Settings, small_integers
+from benchmarks.timing import Workload, both_implementations, jitted
+
+NUMPY_MODES = {"replicate": "edge", "circular": "wrap"}
+
+
+def transposed(function: Callable[..., Any], like: Any) -> Callable[..., Any]:
+    """The backward pass alone."""
+    shape = jax.ShapeDtypeStruct(like.shape, like.dtype)
+    return lambda cotangent: jax.vjp(function, jnp.zeros_like(shape))[1](cotangent)[0]
+
+
+def bytes_read(function: Callable[..., Any], x: np.ndarray) -> int:
+    """Of the 64-byte lines that hold any element which a pad or slice copies."""
+    touched = np.zeros(x.size + 1, bool)
+    touched[np.asarray(function(np.arange(1, x.size + 1, dtype=np.int32).reshape(x.shape)))] = True
+    return 64 * int(
+        np.logical_or.reduceat(touched[1:], np.arange(0, x.size, 64 // x.itemsize)).sum()
+    )
+
+
+def inside(xp: Any, windows: Any, height: int, width: int, **placement: Any) -> Any:
+    """`[..., n, h, w]`, in any array library."""
+    x1, y1, x2, y2 = (windows[..., i, None, None] for i in range(4))
+    x, y = xp.arange(width, **placement), xp.arange(height, **placement)[:, None]
+    return (x >= x1) & (x < x2) & (y >= y1) & (y < y2)
+
+
+def yolact_crop(xp: Any, masks: Any, windows: Any, **placement: Any) -> Any:
+    x1, y1, x2, y2 = (windows[..., None, None, :, i] for i in range(4))
+    x = xp.arange(masks.shape[-2], **placement)[:, None]
+    y = xp.arange(masks.shape[-3], **placement)[:, None, None]
+    return masks * (((x >= x1) & (x < x2)) & ((y >= y1) & (y < y2)))
+
+
+def _numpy_crop(masks: np.ndarray, windows: np.ndarray, instances_last: bool) -> np.ndarray:
+    """Copying each window into zeros is NumPy's fastest way."""
+    result = np.zeros(masks.shape, masks.dtype)
+    for *image, i in np.ndindex(windows.shape[:-1]):
+        x1, y1, x2, y2 = windows[(*image, i)]
+        box = (slice(y1, y2), slice(x1, x2))
+        at = (*image, *box, i) if instances_last else (*image, i, *box)
+        result[at] = masks[at]
+    return result
+
+
+def _window_bytes(windows: np.ndarray) -> int:
+    return 4 * int(np.prod(np.maximum(windows[..., 2:] - windows[..., :2], 0), -1).sum())
+
+
+def _crops(settings: Settings) -> Iterator[Workload]:
+    to_windows = functools.partial(
+        jaxops.box_windows, size=(138, 138), normalized=True, padding=1, sort=True
+    )
+    for batch, goals in [((8,), {"jnp": 3.0, "NumPy": 1.0}), ((), {"jnp": 1.0})]:
+        masks, boxes = small_integers(*batch, 138, 138, 100), settings.boxes.sample(*batch, 100)
+        windows = np.asarray(to_windows(boxes))
+        yield Workload(
+            f"crop{', vmapped' * len(batch)} {list(masks.shape)}",
+            both_implementations(jax.vmap(jaxops.crop) if batch else jaxops.crop, masks, boxes)
+            | {"jnp": jitted(lambda m, b: yolact_crop(jnp, m, to_windows(b)), masks, boxes)}
+            | settings.torch(lambda m, w: yolact_crop(torch, m, w, device=m.device), masks, windows)
+            | settings.numpy(lambda m, w: _numpy_crop(m, w, True), masks, windows),
+            masks.nbytes + _window_bytes(windows),
+            goals=goals,
+        )
+    masks = small_integers(100, 640, 640)
+    windows = np.asarray(
+        jaxops.box_windows(settings.boxes.sample(100), (640, 640), normalized=True)
+    )
+    yield Workload(
+        "crop_windows [100, 640, 640]",
+        both_implementations(jaxops.crop_windows, masks, windows)
+        | {"jnp": jitted(lambda m, w: m * inside(jnp, w, 640, 640), masks, windows)}
+        | settings.torch(
+            lambda m, w: m * inside(torch, w, 640, 640, device=m.device), masks, windows
+        )
+        | settings.numpy(lambda m, w: _numpy_crop(m, w, False), masks, windows),
+        masks.nbytes + _window_bytes(windows),
+        goals={"jnp": 5},
+    )
+
+
+def _torch_backward(function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Any]:
+    """The backward pass alone: the forward graph is built by the first call and kept."""
+
+    @functools.cache
+    def graph(device: torch.device) -> tuple[Any, Any]:
+        x = torch.zeros(shape, device=device, requires_grad=True)
+        return function(x), x
+
+    return torch.compiler.disable(
+        lambda cotangent: torch.autograd.grad(
+            *graph(cotangent.device), cotangent, retain_graph=True
+        )
+    )
+
+
+def _forward_and_backward(
+    settings: Settings,
+    name: str,
+    x: np.ndarray,
+    forms: dict[str, Callable[..., Any]],
+    goals: tuple[dict[str, float], dict[str, float]],
+) -> Iterator[Workload]:
+    """`forms` has the same linear map for jaxops, jnp, torch and numpy."""
+    cotangent = small_integers(*jax.eval_shape(forms["jnp"], x).shape)
+    yield Workload(
+        f"{name} {list(x.shape)}",
+        both_implementations(forms["jaxops"], x)
+        | {"jnp": jitted(forms["jnp"], x)}
+        | settings.torch(forms["torch"], x)
+        | settings.numpy(forms["numpy"], x),
+        cotangent.nbytes + bytes_read(forms["jnp"], x),
+        goals=goals[0],
+    )
+    eager = Settings(settings.boxes, compile_torch=False)
+    yield Workload(
+        f"gradient of {name}",
+        both_implementations(transposed(forms["jaxops"], x), cotangent)
+        | {"jnp": jitted(transposed(forms["jnp"], x), cotangent)}
+        | eager.torch(_torch_backward(forms["torch"], x.shape), cotangent),
+        x.nbytes + cotangent.nbytes,
+        goals=goals[1],
+    )
+
+
+def _pad_forms(mode: str, channels_last: bool) -> dict[str, Callable[..., Any]]:
+    pairs = [(0, 0), *[(1, 1)] * 3]
+    pairs.insert(4 if channels_last else 0, (0, 0))
+    numpy_mode: Any = NUMPY_MODES.get(mode, mode)
+
+    def in_torch(x: torch.Tensor) -> torch.Tensor:
+        if not channels_last:
+            return torch.nn.functional.pad(x, [1] * 6, mode)
+        return torch.nn.functional.pad(x.movedim(-1, 1), [1] * 6, mode).movedim(1, -1)
+
+    return {
+        "jaxops": lambda x: jaxops.pad(x, pairs, mode),
+        "jnp": lambda x: jnp.pad(x, pairs, numpy_mode),
+        "numpy": lambda x: np.pad(x, pairs, numpy_mode),
+        "torch": in_torch,
+    }
+
+
+def _pads(settings: Settings) -> Iterator[Workload]:
+    own = {"lax form": 1.0}
+    goals = {
+        "constant": ({"jnp": 1.3}, {"jnp": 1.0}),
+        "reflect": ({"jnp": 3, "PyTorch": 1, **own}, {"jnp": 25, "PyTorch": 1, **own}),
+        "replicate": (own, {"jnp": 20, **own}),
+        "circular": (own, {"jnp": 20, **own}),
+    }
+    x = small_integers(2, 16, 32, 64, 64)
+    for mode, pair in goals.items():
+        yield from _forward_and_backward(settings, f"{mode} pad", x, _pad_forms(mode, False), pair)
+    wins = {"jnp": 1, "PyTorch": 1, **own}
+    x, forms = small_integers(2, 32, 64, 64, 16), _pad_forms("reflect", True)
+    yield from _forward_and_backward(settings, "reflect pad, channels last", x, forms, (wins, wins))
+
+
+def _slice_forms(step: int) -> dict[str, Callable[..., Any]]:
+    def in_torch(x: torch.Tensor) -> torch.Tensor:
+        return x[..., ::2, ::2].contiguous() if step > 0 else x[..., 1::2, 1::2].flip(2, 3)
+
+    return {
+        "jaxops": lambda x: jaxops.strided_slice(x, [2, 3], None, None, [step, step]),
+        "jnp": lambda x: x[..., ::step, ::step],
+        "numpy": lambda x: x[..., ::step, ::step].copy(),
+        "torch": in_torch,
+    }
+
+
+def _slices(settings: Settings) -> Iterator[Workload]:
+    x = small_integers(4, 3, 640, 640)
+    for step, goals in [(2, ({"jnp": 1.0}, {"jnp": 1.2})), (-2, ({"jnp": 1.2}, {}))]:
+        name = f"slice ::{step}, ::{step}"
+        yield from _forward_and_backward(settings, name, x, _slice_forms(step), goals)
+
+
+def _random_crops() -> Workload:
+    images = small_integers(64, 256, 256, 3, dtype="uint8")
+    starts = np.random.default_rng(0).integers(-16, 49, (64, 2), np.int32)
+
+    def pad_then_slice(image: jax.Array, start: jax.Array) -> jax.Array:
+        padded = jnp.pad(image, [(16, 16), (16, 16), (0, 0)])
+        return jax.lax.dynamic_slice(padded, (start[0] + 16, start[1] + 16, 0), (224, 224, 3))
+
+    def filled_gather(image: jax.Array, start: jax.Array) -> jax.Array:
+        rows, columns = start[:, None] + jnp.arange(224)
+        return image.at[rows[:, None], columns].get(
+            mode="fill", fill_value=0, wrap_negative_indices=False
+        )
+
+    def ours(image: jax.Array, start: jax.Array) -> jax.Array:
+        return jaxops.padded_slice(image, start, (224, 224), (0, 1))
+
+    return Workload(
+        "padded_slice, 64 crops of 224x224x3 uint8",
+        both_implementations(jax.vmap(ours), images, starts)
+        | {"jnp": jitted(jax.vmap(filled_gather), images, starts)}
+        | {"careful JAX": jitted(jax.vmap(pad_then_slice), images, starts)},
+        2 * 64 * 224 * 224 * 3,
+        goals={"jnp": 2, "careful JAX": 2},
+    )
+
+
+def _between_elementwise() -> Workload:
+    x, forms = small_integers(2, 16, 32, 64, 64), _pad_forms("constant", False)
+    return Workload(
+        "relu(constant pad(2 * x))",
+        both_implementations(lambda x: jax.nn.relu(forms["jaxops"](2 * x)), x)
+        | {"jnp": jitted(lambda x: jax.nn.relu(forms["jnp"](2 * x)), x)},
+        x.nbytes + jax.eval_shape(forms["jnp"], x).size * 4,
+    )
+
+
+def workloads(settings: Settings) -> Iterator[Workload]:
+    yield from _crops(settings)
+    yield from _pads(settings)
+    yield from _slices(settings)
+    yield _random_crops()
+    yield _between_elementwise()
