@@ -90,7 +90,7 @@ def _pad(
     return _check_and_bind(x, fill, who, tuple(pairs), mode, implementation)
 
 
-# Jitted so that a repeated eager call skips the checks. Inlined, it leaves no trace in a jaxpr.
+# Jitted so that a repeated eager call skips the checks.
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5), inline=True)
 def _check_and_bind(
     x: jax.Array,

@@ -89,9 +89,7 @@ def test_jaxprs_have_readable_names():
     def energy(x):
         return jaxops.strided_slice(jaxops.pad(x, (1, 1), "wrap"), 0, 0, 4, 2).sum()
 
-    names = {
-        equation.primitive.name for equation in jax.make_jaxpr(jax.grad(energy))(jnp.ones(3)).eqns
-    }
+    names = set(re.findall(r"= (\w+)\[", str(jax.make_jaxpr(jax.grad(energy))(jnp.ones(3)))))
     assert {"mode_pad", "strided_slice", "strided_slice_transpose", "mode_pad_transpose"} <= names
 
 

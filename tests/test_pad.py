@@ -169,3 +169,14 @@ def test_keys_and_int4_use_the_lax_form(mode):
     assert_same_bits(jax.random.key_data(jaxops.pad(keys, (2, -1), mode)), expected)
     nibbles = np.arange(-2, 3).astype(jnp.int4)
     assert_same_bits(jaxops.pad(nibbles, (2, -1), mode), oracle.pad(nibbles, [(2, -1)], mode))
+
+
+def test_an_axis_beyond_int32_is_traced_or_refused():
+    """The lax form's indices would wrap, and give wrong values with no error."""
+    long = jax.ShapeDtypeStruct((2**31 + 5,), "float32")
+    fill_gradient = jax.grad(lambda v, x: jaxops.pad(x, (1, 1), value=v).sum())
+    assert jax.eval_shape(fill_gradient, 1.0, long).shape == ()
+    with pytest.raises(ValueError, match="needs jax_enable_x64"):
+        jax.jit(lambda x: jaxops.pad(x, (0, 2**31), "edge", implementation="xla")).lower(
+            jnp.ones(3)
+        )

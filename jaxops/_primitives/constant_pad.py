@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.core import max_dim, min_dim
 
 from jaxops._primitives import index_map
 from jaxops._primitives.definition import Batcher, Op, Shape, is_linear, type_of
@@ -33,9 +32,9 @@ def pad_batch_rank(x: Any, *others: Any, pads: Pads, **params: Any) -> int:
 
 def _from_source(shape: Shape, pads: Pads) -> jax.Array:
     inside = jnp.ones((1,) * len(shape), bool)
-    for axis, (before, after) in enumerate(pads, len(shape) - len(pads)):
-        at, size = index_map.positions(shape, axis), shape[axis]
-        inside &= (at >= min_dim(max(before, 0), size)) & (at < max_dim(size - max(after, 0), 0))
+    for axis, pair in enumerate(pads, len(shape) - len(pads)):
+        line = lax.pad(jnp.ones(shape[axis] - sum(pair), bool), False, [(*pair, 0)])
+        inside &= jnp.expand_dims(line, [a for a in range(len(shape)) if a != axis])
     return inside
 
 

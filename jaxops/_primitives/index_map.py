@@ -82,9 +82,12 @@ def source_index(mode: str, position: Any, size: int, xp: Any = jnp) -> Any:
 
 def positions(shape: Sequence[int], axis: int) -> jax.Array:
     """The index along `axis`, in a shape that broadcasts to `shape`."""
-    long = isinstance(shape[axis], int) and shape[axis] >= 2**31
+    # Half the range, to leave room for a start and for a period of twice the axis.
+    long = isinstance(shape[axis], int) and shape[axis] >= 2**30
+    if long and jax.dtypes.canonicalize_dtype("int64") != "int64":
+        raise ValueError(f"jaxops: a lax form needs jax_enable_x64 for an axis of {shape[axis]}")
     along = [size if a == axis % len(shape) else 1 for a, size in enumerate(shape)]
-    return lax.broadcasted_iota(int if long else "int32", along, axis % len(shape))
+    return lax.broadcasted_iota("int64" if long else "int32", along, axis % len(shape))
 
 
 def per_example(value: jax.Array, rank: int) -> jax.Array:
