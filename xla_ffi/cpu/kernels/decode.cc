@@ -151,7 +151,7 @@ class BandDecoder {
     V logits = products[0];
 #pragma GCC unroll 16
     for (int i = 1; i < kWide; ++i) logits += products[i];
-    return plan_.sigmoid ? sigmoid<Real>(logits) : logits;
+    return plan_.sigmoid ? sigmoid<Real>(logits, exp_minus_abs<Real>(logits)) : logits;
   }
 
   // Prototype row `y` at the output's columns, from `area_.x1` on.

@@ -9,12 +9,18 @@
 
 namespace jaxops::cpu::JAXOPS_ISA {
 
+// Two Horner chains in x^2, since these loops wait on latency. The constant, which is the largest
+// term, is added last.
 template <class Real, size_t terms>
 JAXOPS_INLINE Vec<Real> polynomial(Vec<Real> x, const std::array<Real, terms>& coefficients) {
-  Vec<Real> value = splat(coefficients[terms - 1]);
+  const Vec<Real> square = x * x;
+  Vec<Real> chains[2];
 #pragma GCC unroll 20
-  for (int i = terms - 2; i >= 0; --i) value = value * x + coefficients[i];
-  return value;
+  for (size_t i = terms - 1; i > 0; --i) {
+    chains[i % 2] =
+        i + 2 >= terms ? splat(coefficients[i]) : chains[i % 2] * square + coefficients[i];
+  }
+  return (chains[0] * x + chains[1]) * x + coefficients[0];
 }
 
 // exp(-|z|) = 2^m exp(r), with m the nearest integer to -|z| / ln 2, so that |r| <= 0.35.
@@ -55,8 +61,7 @@ JAXOPS_INLINE Vec<Real> log1p_unit(Vec<Real> e) {
 }
 
 template <class Real>
-JAXOPS_INLINE Vec<Real> sigmoid(Vec<Real> z) {
-  const Vec<Real> e = exp_minus_abs<Real>(z);
+JAXOPS_INLINE Vec<Real> sigmoid(Vec<Real> z, Vec<Real> e) {
   return (z < 0 ? e : splat(Real(1))) / (Real(1) + e);
 }
 

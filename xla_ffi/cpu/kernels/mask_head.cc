@@ -192,9 +192,9 @@ class BandWorker {
       windows_[i] = {w.x1 - tile_.x1, w.y1 - tile_.y1, w.x2 - tile_.x1, w.y2 - tile_.y1};
       finite &= members_[group_[i]].finite;
     }
-    if (op_ == MaskOp::kLossTangent) protos_.logits(gather(coeffs_tangent_), count, tangents_);
+    if (op_ == MaskOp::kLossTangent) protos_.logits(gather(coeffs_tangent_), count, scratch_);
     const V* coeffs = op_ == MaskOp::kCoeffsTranspose ? nullptr : gather(coeffs_);
-    if (op_ == MaskOp::kLossTangent) protos_tangent_.logits(coeffs, count, tangents_, true);
+    if (op_ == MaskOp::kLossTangent) protos_tangent_.logits(coeffs, count, scratch_, true);
     if (is_transpose(op_)) {
       load_masks();
     } else {
@@ -262,17 +262,24 @@ class BandWorker {
 
   void store_masks() {
     if (plan_.sigmoid) {
-      for (V& value : std::span(values_, group_.size() * kTileRows)) value = sigmoid<Real>(value);
+      // Two short loops overlap more iterations than one with the whole chain of dependences.
+      const size_t count = group_.size() * kTileRows;
+      for (size_t i = 0; i < count; ++i) scratch_[i] = exp_minus_abs<Real>(values_[i]);
+      for (size_t i = 0; i < count; ++i) values_[i] = sigmoid<Real>(values_[i], scratch_[i]);
     }
     const bool whole = has_vector_rows();
     const int64_t stride = mask_pixel_stride();
+    const int64_t row_stride = scene_.width * stride;
     for (int i = 0; i < std::ssize(group_); ++i) {
       const Window window = windows_[i];
+      const Mask<Real> columns = lanes_between<Real>(window.x1, window.x2);
+      T* first = mask_row(i, 0);
       for (int r = window.y1; r < window.y2; ++r) {
         const V& value = values_[i * kTileRows + r];
-        T* to = mask_row(i, r);
+        T* to = first + r * row_stride;
         if (whole) {
-          store_as(to, keep(inside(window, r), value));
+          prefetch(to, kLineBytes);
+          store_as(to, keep(columns, value));
         } else {
           for (int x = window.x1; x < window.x2; ++x) to[x * stride] = T(value[x]);
         }
@@ -298,7 +305,7 @@ class BandWorker {
             total += keep(inside(window, r), cross_entropy<Real>(value, targets[r]));
           } else if constexpr (op == MaskOp::kLossTangent) {
             total += keep(inside(window, r), cross_entropy_slope<Real>(value, targets[r]) *
-                                                 tangents_[i * kTileRows + r]);
+                                                 scratch_[i * kTileRows + r]);
           } else {
             value = keep(inside(window, r),
                          cross_entropy_slope<Real>(value, targets[r]) * member.weight);
@@ -345,7 +352,8 @@ class BandWorker {
   // The group of hits.
   std::span<const int64_t> group_;
   Window windows_[kGroup];  // relative to the tile
-  V values_[kGroup * kTileRows], tangents_[kGroup * kTileRows];
+  V values_[kGroup * kTileRows];
+  V scratch_[kGroup * kTileRows];  // tangents of the logits, or their exponentials
   std::vector<V> group_coeffs_, coeff_sums_, proto_sums_;
 };
 
