@@ -82,7 +82,7 @@ def interleaved(runs: Mapping[str, Callable[[], Any]], seconds: float) -> dict[s
     """Times each in turn, in rounds of shuffled order, so that all meet the same machine.
 
     A turn is a burst of calls, of which the first is dropped: it pays for the caches, the heap and
-    the spinning threads that the contender before it left. A slow call is its own burst.
+    the spinning threads that the contender before it left. A very slow call is its own burst.
     """
     times: dict[str, list[float]] = {name: [] for name in runs}
     order, deadline = np.random.default_rng(0), time.perf_counter() + seconds
@@ -91,7 +91,7 @@ def interleaved(runs: Mapping[str, Callable[[], Any]], seconds: float) -> dict[s
         rounds += 1
         for name in order.permutation(list(runs)):
             burst = [_seconds(runs[name])]
-            while sum(burst) < 0.02 and len(burst) < 100:
+            while burst[0] < 0.3 and (len(burst) < 3 or (sum(burst) < 0.05 and len(burst) < 100)):
                 burst.append(_seconds(runs[name]))
             times[name].append(float(np.median(burst[1:] or burst)))
     return times
