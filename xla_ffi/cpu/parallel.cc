@@ -6,39 +6,75 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "common/portable.h"
 
 namespace jaxops::cpu {
 namespace {
 
+// No range costs more than this, so a thread that the system slows down holds little back.
+constexpr int64_t kMaxRangeBytes = 2 << 20;
+
+struct Range {
+  int64_t begin = 0, end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+// The items that one thread has yet to start. It works from the front, and idle threads steal
+// from the back. Threads so stay far apart: two that fault in one huge page both have to zero it.
+struct alignas(64) Share {
+  std::mutex mutex;
+  Range left;
+};
+
 // Waiting for a scheduled task deadlocks when every pool thread is itself inside a kernel. So the
-// caller claims ranges too, and waits only for ranges that a running thread has claimed. A task
+// caller works and steals too, and waits only for ranges that a running thread has claimed. A task
 // may therefore start after the caller has returned: it shares ownership of the job, finds
 // nothing to claim, and never touches `body`.
 struct Job {
   const std::function<void(int64_t, int64_t)>* body;
-  int64_t count, threads, min_range, max_range;
-  std::atomic<int64_t> claimed{0}, finished{0};
+  int64_t count, min_range, max_range;
+  std::vector<Share> shares;
+  std::atomic<int64_t> finished{0};
   std::once_flag failed;
   std::exception_ptr failure;
 
-  void work() {
-    int64_t begin = claimed.load();
-    while (begin < count) {
-      // Ranges shrink as the job nears its end: long ones keep threads on separate huge pages,
-      // and short ones let them finish together.
-      const int64_t share = clip((count - begin) / (2 * threads), min_range, max_range);
-      const int64_t end = std::min(count, begin + share);
-      if (!claimed.compare_exchange_weak(begin, end)) continue;
-      try {
-        (*body)(begin, end);
-      } catch (...) {
-        std::call_once(failed, [&] { failure = std::current_exception(); });
-      }
-      if (finished.fetch_add(end - begin) + (end - begin) == count) finished.notify_one();
-      begin = claimed.load();
+  // Ranges shrink as a share nears its end, so that threads finish together.
+  Range claim(Share& share) const {
+    const std::lock_guard lock(share.mutex);
+    Range& left = share.left;
+    const int64_t size = std::min(left.size(), clip(left.size() / 2, min_range, max_range));
+    left.begin += size;
+    return {left.begin - size, left.begin};
+  }
+
+  // Refills the empty share of `thread`. False if all are empty.
+  bool steal(size_t thread) {
+    for (size_t other = 1; other < shares.size(); ++other) {
+      Share &own = shares[thread], &victim = shares[(thread + other) % shares.size()];
+      const std::scoped_lock lock(own.mutex, victim.mutex);
+      const int64_t size = victim.left.size();
+      if (size == 0) continue;
+      own.left = {victim.left.begin + (size > min_range ? size / 2 : 0), victim.left.end};
+      victim.left.end = own.left.begin;
+      return true;
     }
+    return false;
+  }
+
+  void work(size_t thread) {
+    do {
+      for (Range range; (range = claim(shares[thread])).size() > 0;) {
+        try {
+          (*body)(range.begin, range.end);
+        } catch (...) {
+          std::call_once(failed, [&] { failure = std::current_exception(); });
+        }
+        if ((finished += range.size()) == count) finished.notify_one();
+      }
+    } while (steal(thread));
   }
 
   // The last range is short, so it usually ends sooner than a sleeping thread could be woken.
@@ -53,7 +89,7 @@ struct Job {
 }  // namespace
 
 void parallel_for(const Pool& pool, int64_t count, int64_t cost,
-                  const std::function<void(int64_t, int64_t)>& body, int64_t max_range) {
+                  const std::function<void(int64_t, int64_t)>& body) {
   if (count <= 0) return;
   const int64_t threads = std::min({pool.threads, count, cost / kBytesPerThread});
   if (threads <= 1) return body(0, count);
@@ -61,17 +97,20 @@ void parallel_for(const Pool& pool, int64_t count, int64_t cost,
   const auto job = std::make_shared<Job>();
   job->body = &body;
   job->count = count;
-  job->threads = threads;
   job->min_range = ceil_div(count, cost / (kBytesPerThread / 2));
-  job->max_range = max_range;
+  job->max_range = ceil_div(count, ceil_div(cost, kMaxRangeBytes));
+  job->shares = std::vector<Share>(threads);
+  for (int64_t thread = 0; thread < threads; ++thread) {
+    job->shares[thread].left = {count * thread / threads, count * (thread + 1) / threads};
+  }
   for (int64_t helper = 1; helper < threads; ++helper) {
     try {
-      pool.schedule([job] { job->work(); });
+      pool.schedule([job, helper] { job->work(helper); });
     } catch (const std::bad_alloc&) {
       break;  // unwinding now would free `body` under the helpers that did start
     }
   }
-  job->work();
+  job->work(0);
   job->wait();
   if (job->failure) std::rethrow_exception(job->failure);
 }

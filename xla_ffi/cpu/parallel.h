@@ -16,8 +16,7 @@ constexpr int64_t kBytesPerThread = 256 << 10;
 
 // Calls `body(begin, end)` on disjoint ranges that cover [0, count), and rethrows what it throws.
 // `cost` is the whole job in bytes moved, or in bytes that could be moved in the same time.
-// A range holds at most `max_range` items; pass a small one where their costs differ widely.
 void parallel_for(const Pool& pool, int64_t count, int64_t cost,
-                  const std::function<void(int64_t, int64_t)>& body, int64_t max_range = INT64_MAX);
+                  const std::function<void(int64_t, int64_t)>& body);
 
 }  // namespace jaxops::cpu

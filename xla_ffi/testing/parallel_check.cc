@@ -15,13 +15,13 @@ using jaxops::cpu::Pool;
 
 constexpr int64_t kCostly = int64_t{1} << 30;
 
-bool visits_each_item_once(const Pool& pool, int64_t count, int64_t max_range) {
+bool visits_each_item_once(const Pool& pool, int64_t count, int64_t cost) {
   std::vector<int> visits(count);
   const auto visit = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) ++visits[i];
     std::this_thread::yield();
   };
-  parallel_for(pool, count, kCostly, visit, max_range);
+  parallel_for(pool, count, cost, visit);
   return std::ranges::count(visits, 1) == count;
 }
 
@@ -44,7 +44,7 @@ int main() {
   const Pool pool = threads.handle();
   const auto call = [&] {
     for (int round = 0; round < kRounds; ++round) {
-      failures += !visits_each_item_once(pool, round * 37, round % 2 ? 3 : INT64_MAX);
+      failures += !visits_each_item_once(pool, round * 37, round % 2 ? kCostly : kCostly >> 9);
     }
     failures += !rethrows(pool);
   };

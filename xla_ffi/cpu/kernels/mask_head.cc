@@ -390,17 +390,14 @@ void run(const MaskPlan& plan, const Pool& pool) {
   if (plan.op == MaskOp::kAssemble) cost += instances * scene.pixels() * 4;
 
   visit_float(plan.dtype, [&]<class T>(T) {
-    // A band's cost follows the area of the windows in it, so threads take a few at a time.
-    parallel_for(
-        pool, scene.width ? scene.batch * bands.count : 0, cost,
-        [&](int64_t begin, int64_t end) {
-          BandWorker<T> worker(plan);
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t band = task % bands.count;
-            worker.run(task / bands.count, band, bands.area(scene, band));
-          }
-        },
-        bands.count);
+    parallel_for(pool, scene.width ? scene.batch * bands.count : 0, cost,
+                 [&](int64_t begin, int64_t end) {
+                   BandWorker<T> worker(plan);
+                   for (int64_t task = begin; task < end; ++task) {
+                     const int64_t band = task % bands.count;
+                     worker.run(task / bands.count, band, bands.area(scene, band));
+                   }
+                 });
     if (!gives_losses(plan.op) && !gives_coeffs(plan.op)) return;
     const int64_t length = gives_losses(plan.op) ? 1 : plan.channels;
     parallel_for(pool, instances, instances * length * 16, [&](int64_t begin, int64_t end) {
