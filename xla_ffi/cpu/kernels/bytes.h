@@ -9,24 +9,25 @@ using Bytes = Vec<uint8_t>;
 using Bytes16 = Vec<uint8_t, 16>;
 
 // Covers `count` bytes in each of `rows` rows with the widest pieces that fit, the last one
-// overlapping the one before. `move(row, offset, piece)` handles a piece of the type of `piece`.
+// overlapping the one before. `move(row, offset, piece, prefetches)` handles a piece of the type of
+// `piece`. About one whole vector in each cache line is told to prefetch.
 template <class Move>
 JAXOPS_INLINE void cover_rows(int64_t count, int64_t rows, Move move) {
   const auto both_ends = [&](auto piece) __attribute__((always_inline)) {
     for (int64_t row = 0; row < rows; ++row) {
-      move(row, 0, piece);
-      if (count > int64_t(sizeof piece)) move(row, count - int64_t(sizeof piece), piece);
+      move(row, 0, piece, false);
+      if (count > int64_t(sizeof piece)) move(row, count - int64_t(sizeof piece), piece, false);
     }
   };
   if (count >= kVectorBytes) {
     for (int64_t row = 0; row < rows; ++row) {
       int64_t at = 0;
       for (; at + 2 * kVectorBytes < count; at += 2 * kVectorBytes) {
-        move(row, at, Bytes{});
-        move(row, at + kVectorBytes, Bytes{});
+        move(row, at, Bytes{}, true);
+        move(row, at + kVectorBytes, Bytes{}, kVectorBytes == kLineBytes);
       }
-      if (at + kVectorBytes < count) move(row, at, Bytes{});
-      move(row, count - kVectorBytes, Bytes{});
+      if (at + kVectorBytes < count) move(row, at, Bytes{}, kVectorBytes == kLineBytes);
+      move(row, count - kVectorBytes, Bytes{}, true);
     }
   } else if (count >= 32) {
     both_ends(Vec<uint8_t, lesser(32, kVectorBytes)>{});
@@ -45,7 +46,7 @@ JAXOPS_INLINE void cover_rows(int64_t count, int64_t rows, Move move) {
 
 template <class Move>
 JAXOPS_INLINE void cover(int64_t count, Move move) {
-  cover_rows(count, 1, [&](int64_t, int64_t at, auto piece) __attribute__((always_inline)) {
+  cover_rows(count, 1, [&](int64_t, int64_t at, auto piece, bool) __attribute__((always_inline)) {
     move(at, piece);
   });
 }
@@ -62,15 +63,15 @@ struct Rows {
 };
 
 // Copies `count` bytes of each row, and prefetches the source `ahead` bytes on.
-inline void copy_rows(char* to, const char* from, int64_t count, Rows rows, int64_t ahead) {
+JAXOPS_INLINE void copy_rows(char* to, const char* from, int64_t count, Rows rows, int64_t ahead) {
   cover_rows(count, rows.count,
-             [=](int64_t row, int64_t at, auto piece) __attribute__((always_inline)) {
-               char* target = to + row * rows.result_pitch + at;
-               const char* source = from + row * rows.source_pitch + at;
-               if (sizeof piece == kVectorBytes)
-                 prefetch(source, ahead), prefetch(target, kPrefetchLead);
-               store(target, load<decltype(piece)>(source));
-             });
+             [=](int64_t row, int64_t at, auto piece, bool prefetches)
+                 __attribute__((always_inline)) {
+                   char* target = to + row * rows.result_pitch + at;
+                   const char* source = from + row * rows.source_pitch + at;
+                   if (prefetches) prefetch(source, ahead), prefetch(target, kPrefetchLead);
+                   store(target, load<decltype(piece)>(source));
+                 });
 }
 
 // One element repeated to fill a vector. Widths are powers of two and runs are whole elements,
@@ -83,11 +84,15 @@ struct Fill {
     for (int i = 0; i < kVectorBytes; ++i) pattern[i] = element[i & (width - 1)];
   }
 
-  JAXOPS_INLINE void operator()(char* to, int64_t count) const {
+  JAXOPS_INLINE void operator()(char* to, int64_t count, Rows rows = {}) const {
     const Bytes held = pattern;
-    cover(count, [&](int64_t at, auto piece) __attribute__((always_inline)) {
-      store(to + at, load<decltype(piece)>(&held));
-    });
+    cover_rows(count, rows.count,
+               [&](int64_t row, int64_t at, auto piece, bool prefetches)
+                   __attribute__((always_inline)) {
+                     char* target = to + row * rows.result_pitch + at;
+                     if (prefetches) prefetch(target, kPrefetchLead);
+                     store(target, load<decltype(piece)>(&held));
+                   });
   }
 };
 

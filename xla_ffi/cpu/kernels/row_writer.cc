@@ -1,11 +1,9 @@
 #include "cpu/kernels/row_writer.h"
 
-#include <numeric>
-
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
-constexpr int64_t kNoSource = ShuffleProgram::kNoSource, kChunkBytes = ShuffleProgram::kChunkBytes;
+constexpr int64_t kNoSource = ShuffleProgram::kNoSource;
 
 // Rows up to this long are cheaper as cells of a longer row.
 constexpr int64_t kShortRowBytes = 64;
@@ -59,28 +57,16 @@ void RowWriter::absorb_axis(const Axis& axis, Mode mode) {
 }
 
 void RowWriter::compile_program(const Axis& axis) {
-  const int64_t pitch = dilation_ * cell_bytes_, advance = axis.step * source_stride_;
-  const int64_t most = std::min({kMaxPeriodBytes / pitch, axis.result_size / dilation_,
-                                 axis.source_size / std::abs(axis.step)});
-  // Short cells make one chunk, which may reach into the next period, and then a row is written
-  // in order. Longer ones make the shortest period that is whole chunks, if that is not too long.
-  const int64_t period = pitch <= kChunkBytes
-                             ? kChunkBytes / pitch
-                             : std::min(most, kChunkBytes / std::gcd(pitch, kChunkBytes));
-  // The cells may also have to grow until they span the 16 source bytes that one load reads.
-  for (int64_t cells = std::max(period, ceil_div(kChunkBytes, pitch));
-       period > 0 && cells <= most && !program_; cells *= 2) {
-    std::vector<int64_t> sources(cells * pitch, kNoSource);
-    for (int64_t cell = 0; cell < cells; ++cell) {
-      for (int64_t byte = 0; byte < cell_bytes_; ++byte) {
-        const int64_t within = byte & (width_ - 1);
-        const int64_t element = table_.empty() ? byte - within : table_[byte / width_];
-        if (element != kNoSource) sources[cell * pitch + byte] = cell * advance + element + within;
-      }
-    }
-    program_ = ShuffleProgram::compile(sources, cells, period, advance);
-    if (cells * std::abs(advance) >= 32) break;
+  const int64_t pitch = dilation_ * cell_bytes_;
+  ShuffleProgram::Pattern pattern{std::vector(pitch, kNoSource), axis.step * source_stride_};
+  for (int64_t byte = 0; byte < cell_bytes_; ++byte) {
+    const int64_t within = byte & (width_ - 1);
+    const int64_t element = table_.empty() ? byte - within : table_[byte / width_];
+    if (element != kNoSource) pattern.sources[byte] = element + within;
   }
+  program_ = ShuffleProgram::compile(
+      pattern, std::min({kMaxPeriodBytes / pitch, axis.result_size / dilation_,
+                         axis.source_size / std::abs(axis.step)}));
   program_step_ = axis.step;
 }
 
@@ -88,13 +74,7 @@ void RowWriter::write(const Segment& segment, Rows rows, char* to, const char* f
                       const Fill& fill) const {
   const int64_t bytes = segment.count * cell_bytes_;
   to += segment.result * cell_bytes_;
-  if (segment.source == kFill) {
-    const Bytes pattern = fill.pattern;
-    return cover_rows(bytes, rows.count,
-                      [=](int64_t row, int64_t at, auto piece) __attribute__((always_inline)) {
-                        store(to + row * rows.result_pitch + at, load<decltype(piece)>(&pattern));
-                      });
-  }
+  if (segment.source == kFill) return fill(to, bytes, rows);
   from += segment.source * source_stride_;
   const int64_t ahead = prefetch_distance(
       rows.source_pitch, segment.count * segment.step * source_stride_ / dilation_);
@@ -109,20 +89,37 @@ void RowWriter::write_strided(const Segment& segment, Rows rows, int64_t ahead, 
   const int64_t advance = segment.step * source_stride_, pitch = dilation_ * cell_bytes_;
   // A dilated segment ends on a cell, without the gap that follows each of the others.
   const int64_t cells = dilation_ == 1 ? segment.count : segment.count / dilation_;
-  if (program_ && segment.step == program_step_ && cells >= program_->least_cells()) {
-    program_->run(to, from, cells, rows, ahead, fill);
+  const int64_t done = program_ && segment.step == program_step_
+                           ? program_->run(to, from, cells, rows, ahead, fill)
+                           : 0;
+  to += done * pitch, from += done * advance;
+  const int64_t left = cells - done, gap = pitch - cell_bytes_;
+  // The longer of the two loops goes inside.
+  if (left < rows.count && done > 0) {
+    for (int64_t i = 0; i < left; ++i)
+      write_cells(rows, gap, ahead, to + i * pitch, from + i * advance, fill);
   } else {
-    for (int64_t row = 0; row < rows.count; ++row) {
-      char* first = to + row * rows.result_pitch;
-      if (dilation_ > 1) fill(first, cells * pitch);
-      write_cells({cells, pitch, advance}, first, from + row * rows.source_pitch, fill);
+    for (int64_t row = 0; left > 0 && row < rows.count; ++row) {
+      write_cells({left, pitch, advance}, gap, ahead, to + row * rows.result_pitch,
+                  from + row * rows.source_pitch, fill);
     }
   }
-  if (dilation_ > 1) write_cells(rows, to + cells * pitch, from + cells * advance, fill);
+  if (dilation_ > 1) write_cells(rows, 0, ahead, to + left * pitch, from + left * advance, fill);
 }
 
-void RowWriter::write_cells(Rows cells, char* to, const char* from, const Fill& fill) const {
-  if (table_.empty()) return copy_rows(to, from, cell_bytes_, cells, kPrefetchLead);
+void RowWriter::write_cells(Rows cells, int64_t gap, int64_t ahead, char* to, const char* from,
+                            const Fill& fill) const {
+  if (table_.empty() && gap == 0) return copy_rows(to, from, cell_bytes_, cells, ahead);
+  if (table_.empty() && cell_bytes_ >= kLongCellBytes) {
+    for (int64_t cell = 0, bytes = cell_bytes_; cell < cells.count;
+         ++cell, to += cells.result_pitch) {
+      copy_rows(to, from + cell * cells.source_pitch, bytes, {}, ahead);
+      fill(to + bytes, gap);
+    }
+    return;
+  }
+  fill(to + cell_bytes_, gap, cells);
+  if (table_.empty()) return copy_rows(to, from, cell_bytes_, cells, ahead);
   visit_width(width_, [&, table = std::span(table_)]<class Element>(Element) {
     const Element filler = load<Element>(&fill.pattern);
     for (int64_t cell = 0; cell < cells.count; ++cell) {

@@ -23,7 +23,9 @@ class RowWriter {
   void compile_program(const Axis& axis);
   void write_strided(const Segment& segment, Rows rows, int64_t ahead, char* to, const char* from,
                      const Fill& fill) const;
-  void write_cells(Rows cells, char* to, const char* from, const Fill& fill) const;
+  // Each cell is followed by `gap` bytes of the fill.
+  void write_cells(Rows cells, int64_t gap, int64_t ahead, char* to, const char* from,
+                   const Fill& fill) const;
 
   int width_, row_axis_;
   int64_t cell_bytes_, source_stride_, dilation_;
