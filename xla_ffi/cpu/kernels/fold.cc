@@ -1,13 +1,13 @@
 // The transpose of a pad: each tile of sums stays in cache while the terms that map into it are
 // added, in an order that the shapes and starts alone decide.
-#include "cpu/kernels/bytes.h"
+
 #include "cpu/kernels/kernels.h"
-#include "cpu/kernels/segments.h"
+#include "cpu/kernels/row_folder.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
-constexpr int64_t kSumTileBytes = 16 << 10;
+constexpr int64_t kSumTileBytes = 32 << 10;
 
 // The part of `segment` whose source indices lie in [begin, end). Its count may be below 1.
 Segment restrict_sources(Segment segment, int64_t begin, int64_t end) {
@@ -21,63 +21,13 @@ Segment restrict_sources(Segment segment, int64_t begin, int64_t end) {
           segment.source + skipped * segment.step, segment.step};
 }
 
-// `rows` runs of `count` terms, and the elements from each run to the next.
-struct Runs {
-  int64_t rows, count, sum_pitch, term_pitch;
-};
-
-// The runs of sums are adjacent.
-template <class T>
-void copy_runs(Runs runs, Sum<T>* sums, const T* terms) {
-  constexpr int lanes = kLanes<Sum<T>>;
-  for (int64_t row = 0; row < runs.rows; ++row) {
-    Sum<T>* to = sums + row * runs.sum_pitch;
-    const T* from = terms + row * runs.term_pitch;
-    if (runs.count < lanes) {
-      // A whole vector spills into the next rows, which are then written over it.
-      if ((runs.rows - row) * runs.count >= lanes) {
-        prefetch(from, kPrefetchLead);
-        store(to, load_as<Sum<T>>(from));
-      } else {
-        std::copy_n(from, runs.count, to);
-      }
-      continue;
-    }
-    for (int64_t i = 0; i < runs.count; i += lanes) {
-      const int64_t at = std::min(i, runs.count - lanes);
-      prefetch(from + at, kPrefetchLead);
-      prefetch(to + at, kPrefetchLead);
-      store(to + at, load_as<Sum<T>>(from + at));
-    }
-  }
-}
-
-template <class T>
-JAXOPS_INLINE void add_runs(Runs runs, Sum<T>* sums, const T* terms) {
-  using Real = Sum<T>;
-  const int64_t whole = runs.count - runs.count % kLanes<Real>;
-  for (int64_t row = 0; whole > 0 && row < runs.rows; ++row) {
-    Real* to = sums + row * runs.sum_pitch;
-    const T* from = terms + row * runs.term_pitch;
-    for (int64_t i = 0; i < whole; i += kLanes<Real>) {
-      store(to + i, load<Vec<Real>>(to + i) + load_as<Real>(from + i));
-    }
-  }
-  for (int64_t i = whole; i < runs.count; ++i) {
-#pragma GCC unroll 4
-    for (int64_t row = 0; row < runs.rows; ++row) {
-      sums[row * runs.sum_pitch + i] += Real(terms[row * runs.term_pitch + i]);
-    }
-  }
-}
-
 template <class T>
 class TileFolder {
   using Real = Sum<T>;
 
  public:
   TileFolder(const FoldPlan& plan, const Tiling& tiling)
-      : plan_(plan), map_(plan.map), tiling_(tiling), levels_(map_.axes.size()) {
+      : plan_(plan), map_(plan.map), tiling_(tiling), rows_(plan), levels_(map_.axes.size()) {
     int64_t stride = map_.cell;
     for (int a = levels_.size() - 1; a >= 0; stride *= map_.axes[a--].result_size) {
       levels_[a].term_stride = stride;
@@ -105,7 +55,6 @@ class TileFolder {
     T* result = static_cast<T*>(plan_.sums) + (line * tiling_.extent + ranged.begin) * stride;
     Real* sums = reinterpret_cast<Real*>(wide_.empty() ? result : static_cast<void*>(wide_.data()));
     // Where the first segments cover the tile between them, they overwrite it.
-
     const bool covered = std::ranges::all_of(levels_, &Level::covered);
     if (!covered) zero_bytes(sums, count * sizeof(Real));
     add_level(0, 0, covered, sums, static_cast<const T*>(plan_.terms));
@@ -132,6 +81,12 @@ class TileFolder {
       segment.source -= level.begin;
       if (segment.count > 0) level.segments.push_back(segment);
     }
+    // A tile one index long is covered by the first term of any segment.
+    if (level.end - level.begin == 1 && !level.segments.empty() && level.segments[0].step == 0) {
+      const Segment all = level.segments[0];
+      level.segments[0] = {all.result, 1, 0, 1};
+      if (all.count > 1) level.segments.push_back({all.result + 1, all.count - 1, 0, 0});
+    }
     const auto whole = std::ranges::find_if(level.segments, [&](const Segment& segment) {
       return segment.step == 1 && segment.count == level.end - level.begin;
     });
@@ -148,35 +103,18 @@ class TileFolder {
     return true;
   }
 
-  // A segment at a time, so that the loop over rows is inside the choice of how to add it.
-  void add_rows(Runs runs, bool overwrite, Real* sums, const T* terms) const {
-    const int64_t cell = map_.cell;
-    for (const Segment& segment : levels_.back().segments) {
-      Real* to = sums + segment.source * cell;
-      const T* from = terms + segment.result * cell;
-      runs.count = segment.step == 1 ? segment.count * cell : cell;
-      if (std::exchange(overwrite, false)) {
-        copy_runs(runs, to, from);
-      } else if (segment.step == 1) {
-        add_runs(runs, to, from);
-      } else {
-        for (int64_t i = 0; i < segment.count; ++i)
-          add_runs(runs, to + i * segment.step * cell, from + i * cell);
-      }
-    }
-  }
-
   // `example` is the flat index over the axes before `a`, while those are example axes.
   void add_level(int a, int64_t example, bool overwrite, Real* sums, const T* terms) {
     if (a == map_.example_rank && !enter(example)) return;
     const int last = levels_.size() - 1;
-    if (a == last) return add_rows({1, 0, 0, 0}, overwrite, sums, terms);
+    if (a == last) return rows_.add(levels_[last].segments, {}, overwrite, sums, terms);
     const int64_t stride = map_.axes[a].source_stride, term_stride = levels_[a].term_stride;
     for (const Segment segment : levels_[a].segments) {
       Real* to = sums + segment.source * stride;
       const T* from = terms + segment.result * term_stride;
       if (a + 1 == last && a >= map_.example_rank) {
-        add_rows({segment.count, 0, segment.step * stride, term_stride}, overwrite, to, from);
+        rows_.add(levels_[last].segments, {segment.count, segment.step * stride, term_stride},
+                  overwrite, to, from);
       } else {
         for (int64_t i = 0; i < segment.count; ++i) {
           add_level(a + 1, example * map_.axes[a].result_size + segment.result + i, overwrite,
@@ -190,6 +128,7 @@ class TileFolder {
   const FoldPlan& plan_;
   const IndexMap& map_;
   const Tiling& tiling_;
+  const RowFolder<T> rows_;
   std::vector<Level> levels_;
   std::vector<Vec<Real>> wide_;  // the tile in float32, for 16-bit floats
 };
