@@ -35,6 +35,7 @@ JAXOPS_INLINE V pick_bytes(const char* from, const int64_t* offsets, V picks) {
 
 std::optional<ShuffleProgram> ShuffleProgram::compile(const Pattern& pattern, int64_t most) {
   const int64_t pitch = pattern.sources.size(), stride = std::abs(pattern.advance);
+  if (stride == 0) return std::nullopt;  // the source is empty
   std::optional<ShuffleProgram> best;
 
   const auto consider = [&](int64_t period, int64_t reach, int lanes) {
