@@ -13,4 +13,7 @@ void run(const UpdatePlan& plan, const Pool& pool);
 void run(const MaskPlan& plan, const Pool& pool);
 void run(const DecodePlan& plan, const Pool& pool);
 
+// The part of a MaskPlan's work that has a kernel of its own: kAssemble in the layout kNHW.
+void assemble_planes(const MaskPlan& plan, const Pool& pool, int64_t cost);
+
 }  // namespace jaxops::cpu::JAXOPS_ISA

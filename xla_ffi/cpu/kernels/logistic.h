@@ -65,6 +65,13 @@ JAXOPS_INLINE Vec<Real> sigmoid(Vec<Real> z, Vec<Real> e) {
   return (z < 0 ? e : splat(Real(1))) / (Real(1) + e);
 }
 
+// In place. Two short loops overlap more iterations than one with the whole chain of dependences.
+template <class Real>
+JAXOPS_INLINE void apply_sigmoid(Vec<Real>* values, Vec<Real>* scratch, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) scratch[i] = exp_minus_abs<Real>(values[i]);
+  for (int64_t i = 0; i < count; ++i) values[i] = sigmoid<Real>(values[i], scratch[i]);
+}
+
 // softplus(z) - t z, arranged so that a confident, correct logit cancels nothing.
 template <class Real>
 JAXOPS_INLINE Vec<Real> cross_entropy(Vec<Real> z, Vec<Real> t) {

@@ -5,7 +5,7 @@
 #include "cpu/kernels/bytes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/logistic.h"
-#include "cpu/kernels/mask_tile.h"
+#include "cpu/kernels/stack_tile.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
@@ -65,7 +65,7 @@ class BandWorker {
         const Window& window = members_[m].window;
         if (window.y1 < bottom && window.y2 > y) strip_.push_back({window.x1, window.x2, m});
       }
-      hits_.resize(strip_.size());
+      reached_.resize(strip_.size());
       if (op_ == MaskOp::kAssemble) clear_masks(y, bottom);
       for (int32_t x = 0; x < scene_.width; x += kColumns) {
         run_tile({x, y, std::min(x + kColumns, scene_.width), bottom});
@@ -129,23 +129,18 @@ class BandWorker {
     }
   }
 
+  // Instances are innermost here: `assemble_planes` takes the other layout.
   void clear_masks(int32_t top, int32_t bottom) const {
-    T* masks = static_cast<T*>(plan_.masks);
-    const int64_t first = int64_t(top) * scene_.width;
-    const int64_t bytes = int64_t(bottom - top) * scene_.width * sizeof(T);
-    if (plan_.layout == Layout::kHWN) {
-      return zero_bytes(masks + plan_.mask_offset(image_, 0, first), bytes * scene_.instances);
-    }
-    for (int64_t i = 0; i < scene_.instances; ++i) {
-      zero_bytes(masks + plan_.mask_offset(image_, i, first), bytes);
-    }
+    zero_bytes(
+        static_cast<T*>(plan_.masks) + plan_.mask_offset(image_, 0, int64_t(top) * scene_.width),
+        int64_t(bottom - top) * scene_.width * scene_.instances * sizeof(T));
   }
 
   void run_tile(Window tile) {
     tile_ = tile;
     int64_t count = 0;
     for (const Span& span : strip_) {
-      hits_[count] = span.member;
+      reached_[count] = span.member;
       count += (span.x1 < tile.x2) & (span.x2 > tile.x1);
     }
     if (count > 0 && op_ != MaskOp::kProtosTranspose) {
@@ -156,7 +151,7 @@ class BandWorker {
       if (gives_losses(op_) || op_ == MaskOp::kLossGradient) targets_.stage(image_, tile);
     }
     for (int64_t first = 0; first < count; first += kGroup) {
-      group_ = std::span(hits_).subspan(first, std::min<int64_t>(kGroup, count - first));
+      group_ = std::span(reached_).subspan(first, std::min<int64_t>(kGroup, count - first));
       run_group(first > 0);
     }
     if (gives_protos(op_)) store_proto_sums(count > 0);
@@ -171,9 +166,7 @@ class BandWorker {
     const int64_t pixel_bytes = plan_.channels * sizeof(T);
     for (const void* array :
          {plan_.protos, plan_.protos_tangent, static_cast<const void*>(plan_.protos_out)}) {
-      for (int64_t at = 0; array && at < kColumns * pixel_bytes; at += kLineBytes) {
-        prefetch(array, pixel * pixel_bytes + at);
-      }
+      if (array) prefetch_bytes(array, pixel * pixel_bytes, kColumns * pixel_bytes);
     }
     if (plan_.targets.is_id_map)
       prefetch(plan_.targets.data, (pixel + kColumns) * byte_width(plan_.targets.dtype));
@@ -189,14 +182,15 @@ class BandWorker {
     bool finite = true;
     for (int i = 0; i < count; ++i) {
       const Window w = members_[group_[i]].window.within(tile_);
-      windows_[i] = {w.x1 - tile_.x1, w.y1 - tile_.y1, w.x2 - tile_.x1, w.y2 - tile_.y1};
+      hits_[i] = {{w.x1 - tile_.x1, w.y1 - tile_.y1, w.x2 - tile_.x1, w.y2 - tile_.y1},
+                  members_[group_[i]].instance};
       finite &= members_[group_[i]].finite;
     }
     if (op_ == MaskOp::kLossTangent) protos_.logits(gather(coeffs_tangent_), count, scratch_);
     const V* coeffs = op_ == MaskOp::kCoeffsTranspose ? nullptr : gather(coeffs_);
     if (op_ == MaskOp::kLossTangent) protos_tangent_.logits(coeffs, count, scratch_, true);
     if (is_transpose(op_)) {
-      load_masks();
+      stack_tile().load(values_);
     } else {
       protos_.logits(coeffs, count, values_);
       prefetch_up_to(2);
@@ -204,7 +198,7 @@ class BandWorker {
     }
     prefetch_up_to(3);
     if (gives_coeffs(op_)) {
-      protos_.contract_pixels(values_, windows_, count, coeff_sums_.data());
+      protos_.contract_pixels(values_, hits_, count, coeff_sums_.data());
       for (int i = 0; i < count; ++i) {
         for (int64_t v = 0; v < vectors_; ++v) {
           sums_[group_[i] * vectors_ + v] += coeff_sums_[i * vectors_ + v];
@@ -213,7 +207,7 @@ class BandWorker {
     }
     prefetch_up_to(kTileRows);
     if (gives_protos(op_)) {
-      protos_.contract_instances(values_, windows_, coeffs, count, finite, proto_sums_.data(),
+      protos_.contract_instances(values_, hits_, coeffs, count, finite, proto_sums_.data(),
                                  follows_another);
     }
   }
@@ -226,88 +220,31 @@ class BandWorker {
     return group_coeffs_.data();
   }
 
-  JAXOPS_INLINE static Mask<Real> inside(const Window& window, int row) {
-    return lanes_between<Real>(window.x1, window.x2) &
-           -MaskLane<Real>((row >= window.y1) & (row < window.y2));
-  }
-
-  JAXOPS_INLINE T* mask_row(int i, int row) const {
-    const int64_t pixel = int64_t(tile_.y1 + row) * scene_.width + tile_.x1;
-    return static_cast<T*>(plan_.masks) +
-           plan_.mask_offset(image_, members_[group_[i]].instance, pixel);
-  }
-
-  int64_t mask_pixel_stride() const { return plan_.layout == Layout::kNHW ? 1 : scene_.instances; }
-  bool has_vector_rows() const {
-    return mask_pixel_stride() == 1 && tile_.x2 - tile_.x1 == kColumns;
-  }
-
-  void load_masks() {
-    const bool whole = has_vector_rows();
-    const int64_t stride = mask_pixel_stride();
-    std::fill_n(values_, group_.size() * kTileRows, V{});
-    for (int i = 0; i < std::ssize(group_); ++i) {
-      const Window window = windows_[i];
-      for (int r = window.y1; r < window.y2; ++r) {
-        V& value = values_[i * kTileRows + r];
-        const T* from = mask_row(i, r);
-        if (whole) {
-          value = keep(inside(window, r), load_as<Real>(from));
-        } else {
-          for (int x = window.x1; x < window.x2; ++x) value[x] = Real(from[x * stride]);
-        }
-      }
-    }
-  }
-
-  void store_masks() {
-    if (plan_.sigmoid) {
-      // Two short loops overlap more iterations than one with the whole chain of dependences.
-      const size_t count = group_.size() * kTileRows;
-      for (size_t i = 0; i < count; ++i) scratch_[i] = exp_minus_abs<Real>(values_[i]);
-      for (size_t i = 0; i < count; ++i) values_[i] = sigmoid<Real>(values_[i], scratch_[i]);
-    }
-    const bool whole = has_vector_rows();
-    const int64_t stride = mask_pixel_stride();
-    const int64_t row_stride = scene_.width * stride;
-    for (int i = 0; i < std::ssize(group_); ++i) {
-      const Window window = windows_[i];
-      const Mask<Real> columns = lanes_between<Real>(window.x1, window.x2);
-      T* first = mask_row(i, 0);
-      for (int r = window.y1; r < window.y2; ++r) {
-        const V& value = values_[i * kTileRows + r];
-        T* to = first + r * row_stride;
-        if (whole) {
-          prefetch(to, kLineBytes);
-          store_as(to, keep(columns, value));
-        } else {
-          for (int x = window.x1; x < window.x2; ++x) to[x * stride] = T(value[x]);
-        }
-      }
-    }
-  }
+  StackTile<T> stack_tile() const { return {plan_, image_, tile_, {hits_, group_.size()}}; }
 
   // Turns the logits in `values_` into masks, sums, or slopes for the transposes.
   template <MaskOp op>
   void finish_logits() {
     if constexpr (op == MaskOp::kAssemble) {
-      store_masks();
+      if (plan_.sigmoid) apply_sigmoid<Real>(values_, scratch_, group_.size() * kTileRows);
+      stack_tile().store(values_);
     } else if constexpr (!is_transpose(op)) {
       for (int i = 0; i < std::ssize(group_); ++i) {
         const Member& member = members_[group_[i]];
-        const Window window = windows_[i];
+        const Window window = hits_[i].window;
         V targets[kTileRows], total{};
         targets_.read(member.target, targets);
 #pragma GCC unroll 4
         for (int r = 0; r < kTileRows; ++r) {
           V& value = values_[i * kTileRows + r];
           if constexpr (op == MaskOp::kLoss) {
-            total += keep(inside(window, r), cross_entropy<Real>(value, targets[r]));
+            total += keep(lanes_inside<Real>(window, r), cross_entropy<Real>(value, targets[r]));
           } else if constexpr (op == MaskOp::kLossTangent) {
-            total += keep(inside(window, r), cross_entropy_slope<Real>(value, targets[r]) *
-                                                 scratch_[i * kTileRows + r]);
+            total +=
+                keep(lanes_inside<Real>(window, r),
+                     cross_entropy_slope<Real>(value, targets[r]) * scratch_[i * kTileRows + r]);
           } else {
-            value = keep(inside(window, r),
+            value = keep(lanes_inside<Real>(window, r),
                          cross_entropy_slope<Real>(value, targets[r]) * member.weight);
           }
         }
@@ -345,13 +282,13 @@ class BandWorker {
 
   // The tile.
   Window tile_{};
-  std::vector<int64_t> hits_;
+  std::vector<int64_t> reached_;  // members
   ProtoTile<T> protos_, protos_tangent_;
   TargetTile<Real> targets_;
 
-  // The group of hits.
+  // The group.
   std::span<const int64_t> group_;
-  Window windows_[kGroup];  // relative to the tile
+  Hit hits_[kGroup];
   V values_[kGroup * kTileRows];
   V scratch_[kGroup * kTileRows];  // tangents of the logits, or their exponentials
   std::vector<V> group_coeffs_, coeff_sums_, proto_sums_;
@@ -388,6 +325,9 @@ void run(const MaskPlan& plan, const Pool& pool) {
   int64_t cost = covered * (plan.channels + 16) / 2;
   if (gives_protos(plan.op)) cost += scene.batch * scene.pixels() * plan.channels * 4;
   if (plan.op == MaskOp::kAssemble) cost += instances * scene.pixels() * 4;
+
+  if (plan.op == MaskOp::kAssemble && plan.layout == Layout::kNHW)
+    return assemble_planes(plan, pool, cost);
 
   visit_float(plan.dtype, [&]<class T>(T) {
     parallel_for(pool, scene.width ? scene.batch * bands.count : 0, cost,

@@ -11,6 +11,37 @@ namespace jaxops::cpu::JAXOPS_ISA {
 
 constexpr int kTileRows = 4;
 
+// An instance whose window reaches a tile. The window is relative to the tile.
+struct Hit {
+  Window window;
+  int64_t instance;
+};
+
+template <class Real>
+JAXOPS_INLINE Mask<Real> lanes_inside(const Window& window, int row) {
+  return lanes_between<Real>(window.x1, window.x2) &
+         -MaskLane<Real>((row >= window.y1) & (row < window.y2));
+}
+
+// The `v`-th vector of channels of `columns` pixels, and zeros after those. Reads stop at `end`.
+template <class T>
+JAXOPS_INLINE void load_pixels(Vec<Sum<T>> (&block)[kLanes<Sum<T>>], const T* pixels, int columns,
+                               int64_t channels, int64_t v, const T* end) {
+  using Real = Sum<T>;
+  constexpr int lanes = kLanes<Real>;
+  const int count = std::min<int64_t>(lanes, channels - v * lanes);
+  const T* from = pixels + v * lanes;
+  if (columns == lanes && count == lanes) {
+#pragma GCC unroll 16
+    for (int x = 0; x < lanes; ++x) block[x] = load_as<Real>(from + x * channels);
+  } else {
+#pragma GCC unroll 16
+    for (int x = 0; x < lanes; ++x) {
+      block[x] = x < columns ? load_first<Real>(from + x * channels, count, end) : Vec<Real>{};
+    }
+  }
+}
+
 template <class T>
 class ProtoTile {
  public:
@@ -39,19 +70,8 @@ class ProtoTile {
       const int64_t pixel = int64_t(area.y1 + (in_image ? r : 0)) * scene.width + area.x1;
       const T* row = all + (image * scene.pixels() + pixel) * channels;
       for (int64_t v = 0; v < vectors; ++v) {
-        const int count = std::min<int64_t>(kColumns, channels - v * kColumns);
-        const T* from = row + v * kColumns;
         V block[kColumns];
-        if (in_image && columns == kColumns && count == kColumns) {
-#pragma GCC unroll 16
-          for (int x = 0; x < kColumns; ++x) block[x] = load_as<Real>(from + x * channels);
-        } else {
-#pragma GCC unroll 16
-          for (int x = 0; x < kColumns; ++x) {
-            block[x] =
-                in_image && x < columns ? load_first<Real>(from + x * channels, count, end) : V{};
-          }
-        }
+        load_pixels(block, row, in_image ? columns : 0, channels, v, end);
         if (for_coeffs) {
           V total{};
 #pragma GCC unroll 16
@@ -76,22 +96,21 @@ class ProtoTile {
                           vectors_ * kColumns, 1, by_channel_.data(), logits, accumulate});
   }
 
-  // sums[i] = the sum over pixels of slopes[i] * protos. Slopes are zero outside `windows`, which
-  // are relative to the tile.
-  void contract_pixels(const V* slopes, const Window* windows, int count, V* sums) const {
+  // sums[i] = the sum over pixels of slopes[i] * protos. Slopes are zero outside the windows.
+  void contract_pixels(const V* slopes, const Hit* hits, int count, V* sums) const {
     const Real* scalars = reinterpret_cast<const Real*>(slopes);
     if (finite_) {
       return multiply(Matmul<Real>{count, kPixels, vectors_, scalars, kPixels, 1, by_pixel_.data(),
                                    sums, false});
     }
     std::fill_n(sums, count * vectors_, V{});
-    for_each_term(scalars, windows, count, [&](int i, int pixel, int64_t v, Real slope) {
+    for_each_term(scalars, hits, count, [&](int i, int pixel, int64_t v, Real slope) {
       sums[i * vectors_ + v] += slope * by_pixel_[pixel * vectors_ + v];
     });
   }
 
   // sums[pixel] = the sum over instances of slopes[i] * coeffs[i], or that added to them.
-  void contract_instances(const V* slopes, const Window* windows, const V* coeffs, int count,
+  void contract_instances(const V* slopes, const Hit* hits, const V* coeffs, int count,
                           bool coeffs_finite, V* sums, bool accumulate) const {
     const Real* scalars = reinterpret_cast<const Real*>(slopes);
     if (coeffs_finite) {
@@ -99,7 +118,7 @@ class ProtoTile {
           Matmul<Real>{kPixels, count, vectors_, scalars, 1, kPixels, coeffs, sums, accumulate});
     }
     if (!accumulate) std::fill_n(sums, kPixels * vectors_, V{});
-    for_each_term(scalars, windows, count, [&](int i, int pixel, int64_t v, Real slope) {
+    for_each_term(scalars, hits, count, [&](int i, int pixel, int64_t v, Real slope) {
       sums[pixel * vectors_ + v] += slope * coeffs[i * vectors_ + v];
     });
   }
@@ -107,10 +126,10 @@ class ProtoTile {
  private:
   // A dense product would carry a NaN or an infinity out of its window, as 0 * NaN.
   template <class Add>
-  void for_each_term(const Real* slopes, const Window* windows, int count, Add add) const {
+  void for_each_term(const Real* slopes, const Hit* hits, int count, Add add) const {
     for (int i = 0; i < count; ++i) {
       for (int pixel = 0; pixel < kPixels; ++pixel) {
-        if (!windows[i].contains(pixel % kColumns, pixel / kColumns)) continue;
+        if (!hits[i].window.contains(pixel % kColumns, pixel / kColumns)) continue;
         for (int64_t v = 0; v < vectors_; ++v) add(i, pixel, v, slopes[i * kPixels + pixel]);
       }
     }

@@ -61,6 +61,10 @@ JAXOPS_INLINE void prefetch(const void* base, int64_t bytes_on) {
   asm volatile("");  // or GCC deletes a function that does nothing but prefetch
 }
 
+JAXOPS_INLINE void prefetch_bytes(const void* base, int64_t bytes_on, int64_t count) {
+  for (int64_t at = 0; at < count; at += kLineBytes) prefetch(base, bytes_on + at);
+}
+
 template <class T>
 JAXOPS_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};  // adding would turn -0 into +0, so it would cost an instruction

@@ -1,5 +1,7 @@
 #include "cpu/kernels/small_matmul.h"
 
+#include <array>
+
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
@@ -58,7 +60,43 @@ JAXOPS_INLINE void multiply_all(const Matmul<Real> m) {
   }
 }
 
+template <int vectors, class Real>
+void multiply_row_block(const Real* a, int64_t depth, const Vec<Real>* b, int64_t b_stride,
+                        Vec<Real>* c) {
+  Vec<Real> sums[vectors] = {};
+  for (int64_t d = 0; d < depth; ++d, b += b_stride) {
+#pragma GCC unroll 16
+    for (int j = 0; j < vectors; ++j) sums[j] += a[d] * b[j];
+  }
+#pragma GCC unroll 16
+  for (int j = 0; j < vectors; ++j) c[j] = sums[j];
+}
+
+// In blocks of equal width, since a narrow one takes as long as one of eight sums.
+template <class Real>
+JAXOPS_INLINE void multiply_whole_row(const Real* a, int64_t depth, const Vec<Real>* b,
+                                      int64_t b_stride, int64_t vectors, Vec<Real>* c) {
+  constexpr int kWidest = 12;
+  static constexpr auto kBlocks = []<int... i>(std::integer_sequence<int, i...>) {
+    return std::array{multiply_row_block<i + 1, Real>...};
+  }(std::make_integer_sequence<int, kWidest>());
+  for (int64_t block; vectors > 0; vectors -= block, b += block, c += block) {
+    block = vectors <= kWidest ? vectors : lesser<int64_t>(kWidest, vectors / 2);
+    kBlocks[block - 1](a, depth, b, b_stride, c);
+  }
+}
+
 }  // namespace
+
+void multiply_row(const float* a, int64_t depth, const Vec<float>* b, int64_t b_stride,
+                  int64_t vectors, Vec<float>* c) {
+  multiply_whole_row(a, depth, b, b_stride, vectors, c);
+}
+
+void multiply_row(const double* a, int64_t depth, const Vec<double>* b, int64_t b_stride,
+                  int64_t vectors, Vec<double>* c) {
+  multiply_whole_row(a, depth, b, b_stride, vectors, c);
+}
 
 void multiply(const Matmul<float>& product) { multiply_all(product); }
 void multiply(const Matmul<double>& product) { multiply_all(product); }

@@ -20,4 +20,10 @@ struct Matmul {
 void multiply(const Matmul<float>& product);
 void multiply(const Matmul<double>& product);
 
+// The same for a single row, of `vectors` vectors. Rows of `b` are `b_stride` vectors apart.
+void multiply_row(const float* a, int64_t depth, const Vec<float>* b, int64_t b_stride,
+                  int64_t vectors, Vec<float>* c);
+void multiply_row(const double* a, int64_t depth, const Vec<double>* b, int64_t b_stride,
+                  int64_t vectors, Vec<double>* c);
+
 }  // namespace jaxops::cpu::JAXOPS_ISA
