@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxops._primitives.crop import inside_windows
@@ -34,20 +35,24 @@ def _decode_result(protos: Any, coeffs: Any, *others: Any, how: Decoding) -> tup
     return (*batch, n, height, width), jnp.dtype(bool)
 
 
-def _resize(planes: jax.Array, low: Any, high: Any, outputs: int, axis: int) -> jax.Array:
-    """Stretches [low, high) of an axis of `[n, h, w]` planes over `outputs` pixels."""
-    last = planes.shape[axis] - 1
-    scaled = (jnp.arange(outputs, dtype=planes.dtype) + 0.5) * (high - low)
+def _taps(low: Any, high: Any, size: int, outputs: int) -> tuple[Any, Any, Any]:
+    """The two pixels that each output reads, and the weight of the second."""
+    xp = np if isinstance(low, np.generic) else jnp
+    scaled = (xp.arange(outputs, dtype=low.dtype) + 0.5) * (high - low)
     # XLA divides by a constant through its reciprocal. A sample on a pixel centre must stay
     # exactly there, or a cropped mask leaks into the next pixel.
-    nearest = jnp.round(2 * scaled / outputs) / 2
-    offset = jnp.where(nearest * outputs == scaled, nearest, scaled / outputs)
-    position = jnp.clip(jnp.clip(low + offset - 0.5, jnp.floor(low), jnp.ceil(high) - 1), 0, last)
-    first = jnp.floor(position)
-    # Without the barrier, XLA works the taps out again for every pixel.
-    *taps, weight = lax.optimization_barrier(
-        (first.astype("int32"), jnp.ceil(position).astype("int32"), position - first)
-    )
+    nearest = xp.round(2 * scaled / outputs) / 2
+    offset = xp.where(nearest * outputs == scaled, nearest, scaled / outputs)
+    position = xp.clip(xp.clip(low + offset - 0.5, xp.floor(low), xp.ceil(high) - 1), 0, size - 1)
+    first = xp.floor(position)
+    taps = first.astype("int32"), xp.ceil(position).astype("int32"), position - first
+    # XLA works out traced taps again for every pixel. The barrier spares it part of that.
+    return taps if xp is np else lax.optimization_barrier(taps)
+
+
+def _resize(planes: jax.Array, low: Any, high: Any, outputs: int, axis: int) -> jax.Array:
+    """Stretches [low, high) of an axis of `[n, h, w]` planes over `outputs` pixels."""
+    *taps, weight = _taps(low, high, planes.shape[axis], outputs)
     near, far = (jnp.take(planes, tap, axis, mode="clip") for tap in taps)
     weight = jnp.expand_dims(weight, [a for a in range(3) if a != axis])
     return near + weight * (far - near)
@@ -57,7 +62,8 @@ def _decode_image(
     protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *source: jax.Array, how: Decoding
 ) -> jax.Array:
     height, width, _ = protos.shape
-    corners = source[0] if source else jnp.array([0, 0, width, height], sum_dtype(protos.dtype))
+    xp = np if all(isinstance(size, int) for size in (height, width, *how.size)) else jnp
+    corners = source[0] if source else xp.array([0, 0, width, height], sum_dtype(protos.dtype))
     values = dense_logits(protos, coeffs)
     values = jax.nn.sigmoid(values) if how.sigmoid else values
     values = zero_outside(values, windows) if how.crop_before else values
