@@ -19,7 +19,7 @@ from jax.sharding import PartitionSpec
 from jaxops._primitives import lowering
 
 Shape = tuple[int, ...]
-ResultType = tuple[Shape, Any]
+Rule = Callable[..., Any]
 
 is_linear = ad.is_undefined_primal
 instantiate = ad.instantiate_zeros
@@ -106,10 +106,11 @@ class Op:
             operands = _agree(operands, avals, self._batch_rank(*avals, **params))
         return self.primitive.bind(*operands, implementation=implementation, **params)
 
-    def def_jvp(self, rule: Callable[..., Any]) -> None:
+    def def_jvp(self, rule: Rule) -> Rule:
         ad.primitive_jvps[self.primitive] = rule
+        return rule
 
-    def def_transpose(self, rule: Callable[..., Any]) -> None:
+    def def_transpose(self, rule: Rule) -> Rule:
         """`rule` is never given a symbolic zero."""
 
         def transpose(cotangent: Any, *operands: Any, **params: Any) -> Any:
@@ -120,6 +121,7 @@ class Op:
             return rule(cotangent, *operands, **params)
 
         ad.primitive_transposes[self.primitive] = transpose
+        return rule
 
     def def_linear(self, *positions: int) -> None:
         """Declares the primitive linear in these operands together, and constant in the rest."""
@@ -135,7 +137,7 @@ class Op:
 
         self.def_jvp(jvp)
 
-    def def_batching(self, rule: Callable[..., Any]) -> None:
+    def def_batching(self, rule: Rule) -> Rule:
         """`rule(batcher, operands, dims, **params)` returns results that are mapped on axis 0."""
 
         def batch(axis_data: Any, operands: Any, dims: Any, **params: Any) -> Any:
@@ -148,6 +150,7 @@ class Op:
             return result, [dim] * len(result) if self.primitive.multiple_results else dim
 
         batching.fancy_primitive_batchers[self.primitive] = batch
+        return rule
 
     def _batch_every_operand(
         self, batcher: Batcher, operands: Any, dims: Any, **params: Any
