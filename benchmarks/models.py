@@ -10,6 +10,7 @@ import numpy as np
 
 import jaxops
 from benchmarks.mask_head import careful_loss
+from benchmarks.movement import pad_then_slice, yolact_crop
 from benchmarks.peers import Settings
 from benchmarks.timing import Workload, both_implementations, jitted
 
@@ -86,6 +87,24 @@ def _segmenter(ours: bool, weights: Any, images: jax.Array, *labels: jax.Array) 
     ) / 1e5
 
 
+def _cropped_loss(ours: bool, head: Any, windows: jax.Array, targets: jax.Array) -> jax.Array:
+    """YOLACT's mask loss as it is first ported: dense masks, their crop, and a cross-entropy."""
+    masks = jax.nn.sigmoid(jnp.einsum("bhwk,bnk->bhwn", *head))
+    cropped = (
+        jaxops.crop_windows(masks, windows, layout="HWN")
+        if ours
+        else yolact_crop(jnp, masks, windows)
+    )
+    return -jnp.log(jnp.where(targets, cropped, 1 - cropped) + 1e-6).mean()
+
+
+def _augmented_patches(ours: bool, kernel: Any, images: jax.Array, starts: jax.Array) -> jax.Array:
+    """Random crops of stored uint8 images, normalised and cut into a transformer's patches."""
+    crop = functools.partial(jaxops.padded_slice, sizes=(224, 224), axes=(0, 1))
+    x = jax.vmap(crop if ours else pad_then_slice)(images, starts) / 255 - 0.5
+    return (_convolve(x, kernel, 16) ** 2).mean()
+
+
 def _workload(name: str, model: Callable[..., jax.Array], *arguments: Any) -> Workload:
     def step(ours: bool) -> Callable[..., Any]:
         return jax.value_and_grad(functools.partial(model, ours))
@@ -110,6 +129,20 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     yield _workload(
         "scan over small slices", _scan_over_slices, _kernel(64, 64), _normal(256, 8, 32)
     )
+    rng = np.random.default_rng(0)
+    images = (
+        rng.integers(0, 256, (16, 256, 256, 3), np.uint8),
+        rng.integers(-16, 49, (16, 2), np.int32),
+    )
+    yield _workload(
+        "random crops into a patch embedding", _augmented_patches, _kernel(16, 16, 3, 16), *images
+    )
+    windows = jaxops.box_windows(settings.boxes.sample(4, 100), (138, 138), normalized=True)
+    head, targets = (
+        [_normal(4, 138, 138, 32), _normal(4, 100, 32) / 8],
+        rng.random((4, 138, 138, 100)) < 0.5,
+    )
+    yield _workload("dense mask loss with a crop", _cropped_loss, head, windows, targets)
     windows = jaxops.box_windows(settings.boxes.sample(4, 100), (160, 160), normalized=True)
     ids = np.random.default_rng(0).integers(0, 100, (4, 160, 160), np.int32)
     labels = windows, ids, np.tile(np.arange(100, dtype=np.int32), (4, 1))

@@ -190,13 +190,14 @@ def _slices(settings: Settings) -> Iterator[Workload]:
         yield from _forward_and_backward(settings, name, x, _slice_forms(step), goals)
 
 
+def pad_then_slice(image: jax.Array, start: jax.Array) -> jax.Array:
+    padded = jnp.pad(image, [(16, 16), (16, 16), (0, 0)])
+    return jax.lax.dynamic_slice(padded, (start[0] + 16, start[1] + 16, 0), (224, 224, 3))
+
+
 def _random_crops() -> Workload:
     images = small_integers(64, 256, 256, 3, dtype="uint8")
     starts = np.random.default_rng(0).integers(-16, 49, (64, 2), np.int32)
-
-    def pad_then_slice(image: jax.Array, start: jax.Array) -> jax.Array:
-        padded = jnp.pad(image, [(16, 16), (16, 16), (0, 0)])
-        return jax.lax.dynamic_slice(padded, (start[0] + 16, start[1] + 16, 0), (224, 224, 3))
 
     def filled_gather(image: jax.Array, start: jax.Array) -> jax.Array:
         rows, columns = start[:, None] + jnp.arange(224)
