@@ -46,6 +46,12 @@ def test_across_threads(implementation, mode, channels):
     check_pad((2, 17, 61, 67, channels), [(0, 0), (2, 0), (-1, 3), (1, 1), (0, 0)], mode, "float32")
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("length", "pair"), [(1, (1, 2)), (2, (1, 1)), (3, (2, 2)), (7, (1, 1))])
+def test_many_short_rows(kernel, mode, length, pair):
+    check_pad((2, 301, length), [(0, 0), (1, 0), pair], mode, "float32")
+
+
 @pytest.mark.parametrize(
     ("mode", "pair", "expected"),
     [

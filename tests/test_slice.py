@@ -51,6 +51,12 @@ def test_strides_across_threads(kernel, step, dtype, channels):
     check_slice((3, 201, 403, channels), np.s_[:, ::step, ::step], dtype)
 
 
+@pytest.mark.parametrize("step", [2, -1, -3])
+@pytest.mark.parametrize("channels", [3, 5, 6, 9])
+def test_pixels_that_do_not_divide_a_vector(kernel, step, channels):
+    check_slice((23, 61, channels), np.s_[::step, ::step], "float32")
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -11,6 +11,9 @@ constexpr int64_t kShortRowBytes = 64;
 // Cells this long are copied well one at a time.
 constexpr int64_t kLongCellBytes = 32;
 
+// Fewer elements are copied one by one in less time than a program takes to compile.
+constexpr int64_t kFewElements = 512;
+
 constexpr int64_t kMaxPeriodBytes = 1024;
 
 // Where the source will be read a little later: some rows on, or further along a long run. The
@@ -37,7 +40,9 @@ RowWriter::RowWriter(const RemapPlan& plan)
   dilation_ = axis.dilation;
   const bool copies_well =
       table_.empty() && ((axis.step == 1 && dilation_ == 1) || cell_bytes_ >= kLongCellBytes);
-  if (!copies_well && dilation_ <= kMaxPeriodBytes / cell_bytes_) compile_program(axis);
+  if (!copies_well && map.result_count >= kFewElements &&
+      dilation_ <= kMaxPeriodBytes / cell_bytes_)
+    compile_program(axis);
 }
 
 void RowWriter::absorb_axis(const Axis& axis, Mode mode) {

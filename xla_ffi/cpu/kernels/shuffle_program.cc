@@ -37,7 +37,6 @@ std::optional<ShuffleProgram> ShuffleProgram::compile(const Pattern& pattern, in
   const int64_t pitch = pattern.sources.size(), stride = std::abs(pattern.advance);
   if (stride == 0) return std::nullopt;  // the source is empty
   std::optional<ShuffleProgram> best;
-
   const auto consider = [&](int64_t period, int64_t reach, int lanes) {
     if (period == 0 || reach > most) return;
     auto program = with_period(pattern, period, reach, lanes);
@@ -45,8 +44,9 @@ std::optional<ShuffleProgram> ShuffleProgram::compile(const Pattern& pattern, in
   };
   // A period of whole chunks wastes no part of a store. It must span the bytes of one load.
   int64_t whole = kChunkBytes / std::gcd<int64_t>(pitch, kChunkBytes);
-  while (whole * stride < 16) whole *= 2;
+  while (whole < ceil_div(16, stride)) whole *= 2;
   consider(std::min(whole, most), std::min(whole, most), kChunkLanes);
+  if (best && best->chunks_.size() == 1) return best;
   // A brief one may need fewer loads. Each store then runs over into the next period.
   for (int lanes = 1; lanes <= kChunkLanes; ++lanes) {
     const int64_t brief = std::max<int64_t>(1, 16 * lanes / std::max(pitch, stride));
@@ -95,8 +95,7 @@ std::optional<ShuffleProgram> ShuffleProgram::with_period(const Pattern& pattern
         reached = from + 16;
         for (int i = 0; i < 16; ++i) {
           if (wanted[i] < from || wanted[i] >= reached) continue;
-          const int offset = wanted[i] - from;
-          chunk.picks[load][16 * lane + i] = offset;
+          chunk.picks[load][16 * lane + i] = wanted[i] - from;
         }
         program.loads_ = std::max<int>(program.loads_, load + 1);
       }
