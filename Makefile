@@ -47,6 +47,7 @@ sanitize: .venv/.tools
 	$(call build_testing,thread,thread)
 	setarch --addr-no-randomize build/testing-thread/parallel_check
 	$(call build_testing,address,address)
+	build/testing-address/pages_check
 	build/testing-address/kernel_check $(CASES)
 
 # One wheel on several JAX releases. PYTHON must be 3.12 or later.

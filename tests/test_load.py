@@ -69,6 +69,24 @@ def test_a_mask_head_batch_beyond_65535(kernel, entry):
     assert_close(step(*(a[repeats] for a in few)), step(*few)[repeats])
 
 
+@pytest.mark.parametrize("name", ["crop", "assemble", "decode"])
+@pytest.mark.parametrize("donate", [False, True], ids=["fresh", "recycled"])
+def test_large_results_are_zero_outside_the_windows(name, donate):
+    """Kernels leave fresh pages as the system zeroed them, and must zero any others."""
+    side, n = 1024, 40 if name == "decode" else 10
+    windows = np.int32([[7 * i, 20 * i, 300 + 9 * i, 150 + 21 * i] for i in range(n)])
+    head = jnp.ones((side, side, 1)), jnp.ones((n, 1)), windows
+    function, arguments = {
+        "crop": (jaxops.crop_windows, (jnp.ones((n, side, side)), windows)),
+        "assemble": (jaxops.assemble_masks, head),
+        "decode": (lambda *head: jaxops.decode_masks(*head, (side, side)), head),
+    }[name]
+    dirty = jnp.ones_like(jax.eval_shape(function, *arguments))
+    run = jax.jit(lambda _, *a: function(*a), donate_argnums=[0] * donate, keep_unused=True)
+    assert np.array_equal(run(dirty, *arguments), oracle.inside(windows, (side, side)))
+    assert dirty.is_deleted() == donate
+
+
 ROWS, COLUMNS = 2**15 + 3, 2**16 + 1
 
 

@@ -55,14 +55,8 @@ def derivatives(function, primals, tangents, cotangent):
     return run(primals, tangents, cotangent)
 
 
-@settings(max_examples=25)
-@given(
-    head=heads,
-    activation=st.sampled_from([None, "sigmoid"]),
-    layout=st.sampled_from(["NHW", "HWN"]),
-)
-def test_assemble_matches_numpy(implementation, x64, head, activation, layout):
-    (protos, coeffs, windows), dtype = make_head(*head), head[4]
+def check_assemble(protos, coeffs, windows, activation, layout):
+    dtype = protos.dtype.name
     tangents = normal(protos.shape, dtype, 7), normal(coeffs.shape, dtype, 8)
     planar = oracle.assemble_masks(protos, coeffs, windows, activation)
     slope = oracle.crop_windows(
@@ -83,6 +77,25 @@ def test_assemble_matches_numpy(implementation, x64, head, activation, layout):
         results, (laid_out(planar), laid_out(slope * dlogits), *gradients), strict=True
     ):
         assert_near(actual, expected, dtype)
+
+
+@settings(max_examples=25)
+@given(
+    head=heads,
+    activation=st.sampled_from([None, "sigmoid"]),
+    layout=st.sampled_from(["NHW", "HWN"]),
+)
+def test_assemble_matches_numpy(implementation, x64, head, activation, layout):
+    check_assemble(*make_head(*head), activation, layout)
+
+
+@pytest.mark.parametrize("layout", ["NHW", "HWN"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_assemble_long_rows_of_overlapping_windows(kernel, layout, dtype):
+    """A row is longer than the kernels stage at once, and runs of instances share each tile."""
+    protos, coeffs, _ = make_head((), (6, 333), 40, 37, dtype, seed=0)
+    windows = np.int32([[3 * i, i % 2, 333 - 2 * i, 6 - i % 3] for i in range(37)])
+    check_assemble(protos, coeffs, windows, "sigmoid", layout)
 
 
 @settings(max_examples=30)

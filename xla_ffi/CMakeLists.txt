@@ -16,7 +16,7 @@ function(add_extension name)
   install(TARGETS ${name} LIBRARY DESTINATION jaxops)
 endfunction()
 
-add_extension(_cpu cpu/module.cc cpu/handlers.cc cpu/huge_pages.cc)
+add_extension(_cpu cpu/module.cc cpu/handlers.cc)
 link_cpu_kernels(_cpu)
 string(REPLACE ";" " " built_for "${built_cuda_architectures}")
 set_source_files_properties(cpu/module.cc PROPERTIES

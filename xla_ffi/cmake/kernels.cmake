@@ -36,14 +36,16 @@ function(link_cpu_kernels target)
     set(avx512_bytes 64)
     set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     # GCC 12 warns about its own AVX-512 headers.
-    list(APPEND avx512_flags $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+    list(APPEND avx512_flags "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   endif()
-  target_sources(${target} PRIVATE "${root}/cpu/isa.cc" "${root}/cpu/parallel.cc")
+  target_sources(${target} PRIVATE "${root}/cpu/huge_pages.cc" "${root}/cpu/isa.cc" "${root}/cpu/parallel.cc")
   foreach(isa IN LISTS isas)
     add_library(cpu_${isa} STATIC ${cpu_sources})
     target_compile_definitions(cpu_${isa} PRIVATE JAXOPS_ISA=${isa} JAXOPS_VECTOR_BYTES=${${isa}_bytes})
     # Vectors are also read as their elements, and products may fuse with sums.
     target_compile_options(cpu_${isa} PRIVATE ${${isa}_flags} -fno-strict-aliasing -ffp-contract=fast)
+    # Or GCC zeroes a few vectors of sums with a call to memset, or a slow string instruction.
+    target_compile_options(cpu_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
     # Parsing the intrinsics headers once for each file would be a third of the build.
     set_target_properties(cpu_${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_link_libraries(${target} PRIVATE cpu_${isa})

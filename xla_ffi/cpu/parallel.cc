@@ -34,7 +34,7 @@ struct alignas(64) Share {
 // may therefore start after the caller has returned: it shares ownership of the job, finds
 // nothing to claim, and never touches `body`.
 struct Job {
-  const std::function<void(int64_t, int64_t)>* body;
+  const RangeBody* body;
   int64_t count, min_range, max_range;
   std::vector<Share> shares;
   std::atomic<int64_t> finished{0};
@@ -68,7 +68,7 @@ struct Job {
     do {
       for (Range range; (range = claim(shares[thread])).size() > 0;) {
         try {
-          (*body)(range.begin, range.end);
+          (*body)(thread, range.begin, range.end);
         } catch (...) {
           std::call_once(failed, [&] { failure = std::current_exception(); });
         }
@@ -88,11 +88,10 @@ struct Job {
 
 }  // namespace
 
-void parallel_for(const Pool& pool, int64_t count, int64_t cost,
-                  const std::function<void(int64_t, int64_t)>& body) {
+void parallel_ranges(const Pool& pool, int64_t count, int64_t cost, const RangeBody& body) {
   if (count <= 0) return;
   const int64_t threads = std::min({pool.threads, count, cost / kBytesPerThread});
-  if (threads <= 1) return body(0, count);
+  if (threads <= 1) return body(0, 0, count);
 
   const auto job = std::make_shared<Job>();
   job->body = &body;

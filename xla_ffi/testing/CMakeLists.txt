@@ -1,6 +1,6 @@
 # Test-only builds, none of which is ever in a wheel. JAXOPS_SANITIZE picks one:
 #   (empty)   libcuda_on_host.so, which the Python suite loads
-#   address   kernel_check, under ASan and UBSan
+#   address   kernel_check and pages_check, under ASan and UBSan
 #   thread    parallel_check, under TSan
 cmake_minimum_required(VERSION 3.26)
 project(jaxops_testing LANGUAGES CXX)
@@ -33,6 +33,7 @@ if(JAXOPS_SANITIZE STREQUAL "address")
   add_executable(kernel_check kernel_check.cc random_calls.cc)
   target_link_libraries(kernel_check PRIVATE host_kernels planners Threads::Threads)
   link_cpu_kernels(kernel_check)
+  add_executable(pages_check pages_check.cc ../cpu/huge_pages.cc)
 else()
   add_library(cuda_on_host MODULE host_handlers.cc)
   target_link_libraries(cuda_on_host PRIVATE host_kernels planners xla_headers)

@@ -190,7 +190,7 @@ struct Head {
   explicit Head(Random& random)
       : batch(random_batch(random)),
         height(length(random, 28)),
-        width(length(random, 40)),
+        width(length(random, height <= 3 ? 300 : 40)),
         k(one_in(random, 4) ? 32 : length(random, 70)),
         n(length(random, one_in(random, 6) ? 140 : 12)),
         dtype(any_float(random)),

@@ -22,9 +22,10 @@ class PlaneAssembler {
   static constexpr int kWide = kLanes<Real>;
 
  public:
-  explicit PlaneAssembler(const MaskPlan& plan)
+  PlaneAssembler(const MaskPlan& plan, ZeroPages zeros)
       : plan_(plan),
         scene_(plan.scene),
+        zeros_(zeros),
         vectors_(ceil_div(plan.channels, kWide)),
         span_(clip<int64_t>(kStagedBytes / sizeof(V) / greater<int64_t>(plan.channels, 1), 1,
                             ceil_div(scene_.width, kWide))),
@@ -32,14 +33,17 @@ class PlaneAssembler {
         logits_(span_),
         exponentials_(span_) {}
 
-  void run(int64_t image, Window band) {
-    image_ = image;
+  void run(int64_t task) {
+    const int64_t bands = ceil_div(scene_.height, kPlaneBandRows);
+    const int32_t top = task % bands * kPlaneBandRows;
+    const Window band{0, top, scene_.width, top + std::min(kPlaneBandRows, scene_.height - top)};
+    image_ = task / bands;
     enter(band);
     for (int32_t y = band.y1; y < band.y2; ++y) {
       int64_t left = scene_.width, right = 0;
       for (const Member& member : members_) {
         if (!member.window.contains(member.window.x1, y)) continue;
-        left = lesser<int64_t>(left, member.window.x1),
+        left = lesser<int64_t>(left, member.window.x1);
         right = greater<int64_t>(right, member.window.x2);
       }
       for (int64_t begin = left / kWide; begin * kWide < right; begin += span_) {
@@ -57,7 +61,7 @@ class PlaneAssembler {
     T* plane;
   };
 
-  void zero(T* to, int64_t count) const { zero_bytes(to, count * sizeof(T)); }
+  void zero(T* to, int64_t count) const { zero_bytes(to, count * sizeof(T), zeros_); }
 
   // Also zeroes the rows of the band that lie outside each window.
   void enter(Window band) {
@@ -125,6 +129,7 @@ class PlaneAssembler {
 
   const MaskPlan& plan_;
   const Scene& scene_;
+  const ZeroPages zeros_;
   const int64_t vectors_;  // in a row of channels
   const int64_t span_;     // vectors of pixels that are staged at a time
 
@@ -141,14 +146,9 @@ void assemble_planes(const MaskPlan& plan, const Pool& pool, int64_t cost) {
   const Scene& scene = plan.scene;
   const int64_t bands = scene.width ? ceil_div(scene.height, kPlaneBandRows) : 0;
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_for(pool, scene.batch * bands, cost, [&](int64_t begin, int64_t end) {
-      PlaneAssembler<T> assembler(plan);
-      for (int64_t task = begin; task < end; ++task) {
-        const int32_t top = task % bands * kPlaneBandRows;
-        assembler.run(task / bands,
-                      {0, top, scene.width, top + std::min(kPlaneBandRows, scene.height - top)});
-      }
-    });
+    const ZeroPages zeros =
+        find_zero_pages(plan.masks, scene.batch * scene.instances * scene.pixels() * sizeof(T));
+    parallel_tasks<PlaneAssembler<T>>(pool, scene.batch * bands, cost, plan, zeros);
   });
 }
 

@@ -1,6 +1,7 @@
 // Copies and fills that inline: rows are often too short to pay for a call to the C library.
 #pragma once
 
+#include "cpu/huge_pages.h"
 #include "cpu/kernels/simd.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
@@ -103,6 +104,11 @@ JAXOPS_INLINE void zero_bytes(void* to, int64_t count) {
     cover(count, [&](int64_t at, auto piece)
                      __attribute__((always_inline)) { store(static_cast<char*>(to) + at, piece); });
   }
+}
+
+// For bytes of a result that nothing has written yet.
+JAXOPS_INLINE void zero_bytes(void* to, int64_t count, ZeroPages already) {
+  if (!already.contain(to, count)) zero_bytes(to, count);
 }
 
 }  // namespace jaxops::cpu::JAXOPS_ISA

@@ -6,11 +6,12 @@ namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
 // Rows [begin, end) of all planes. Reads only the windows, and zeroes each gap in one piece.
-void crop_planar(const CropPlan& plan, int64_t begin, int64_t end) {
+void crop_planar(const CropPlan& plan, ZeroPages zeros, int64_t begin, int64_t end) {
   const Scene& scene = plan.scene;
   const int64_t width = plan.width, row_bytes = scene.width * width;
   const char* masks = static_cast<const char*>(plan.masks);
   char* result = static_cast<char*>(plan.result);
+  constexpr int64_t kRowsAhead = 4;
   int64_t written = begin * row_bytes;
   for (int64_t plane = begin / scene.height; plane * scene.height < end; ++plane) {
     const Window window = scene.windows[plane].within(scene.bounds());
@@ -19,12 +20,12 @@ void crop_planar(const CropPlan& plan, int64_t begin, int64_t end) {
     const int64_t last = std::min(end, top + window.y2);
     for (int64_t row = std::max(begin, top + window.y1); row < last; ++row) {
       const int64_t at = row * row_bytes + window.x1 * width;
-      zero_bytes(result + written, at - written);
-      copy_bytes(result + at, masks + at, kept);
+      zero_bytes(result + written, at - written, zeros);
+      copy_rows(result + at, masks + at, kept, {}, kRowsAhead * row_bytes);
       written = at + kept;
     }
   }
-  zero_bytes(result + written, end * row_bytes - written);
+  zero_bytes(result + written, end * row_bytes - written, zeros);
 }
 
 // Rows [begin, end) of all images, with instances innermost. One byte for each element of a row
@@ -74,8 +75,9 @@ void run(const CropPlan& plan, const Pool& pool) {
   const int64_t bytes = scene.batch * scene.instances * scene.pixels() * plan.width;
   if (bytes == 0) return;
   if (plan.layout == Layout::kNHW || scene.instances == 1) {
+    const ZeroPages zeros = find_zero_pages(plan.result, bytes);
     return parallel_for(pool, scene.batch * scene.instances * scene.height, bytes,
-                        [&](int64_t begin, int64_t end) { crop_planar(plan, begin, end); });
+                        [&](int64_t begin, int64_t end) { crop_planar(plan, zeros, begin, end); });
   }
   visit_width(plan.width, [&]<class Element>(Element) {
     using Word = std::conditional_t<sizeof(Element) == 16, uint64_t, Element>;

@@ -10,10 +10,12 @@ namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
 // Output rows in a task. Each task computes up to two prototype rows that its neighbour does too.
-constexpr int32_t kBandRows = 128;
+int32_t band_rows(const DecodePlan& plan) {
+  return plan.output == DecodeOutput::kLabels ? 32 : 128;
+}
 
 // Output pixels handled in one step of the inner loop.
-constexpr int kStep = 16;
+constexpr int kStep = kVectorBytes;
 
 // The taps of every output pixel along one axis.
 template <class Real>
@@ -46,13 +48,6 @@ struct Taps {
   }
 };
 
-// For each eight bits, eight bytes of 0 or 1.
-constexpr auto kSpreadBits = [] {
-  std::array<uint64_t, 256> table{};
-  for (int i = 0; i < 256 * 8; ++i) table[i / 8] |= uint64_t(i / 8 >> i % 8 & 1) << i % 8 * 8;
-  return table;
-}();
-
 // Eight bytes of 0 or 1 as one, the first in its highest bit.
 JAXOPS_INLINE uint8_t pack_bits(const uint8_t* flags) {
   return load<uint64_t>(flags) * 0x8040201008040201u >> 56;
@@ -65,18 +60,21 @@ class BandDecoder {
   static constexpr int kWide = kLanes<Real>;
 
  public:
-  explicit BandDecoder(const DecodePlan& plan)
-      : plan_(plan), scene_(plan.scene), coeffs_(ceil_div(plan.channels, kWide)) {
+  BandDecoder(const DecodePlan& plan, ZeroPages zeros)
+      : plan_(plan), scene_(plan.scene), zeros_(zeros), coeffs_(ceil_div(plan.channels, kWide)) {
     for (auto& row : resized_) row.resize(plan.width + kStep);
     flags_.resize(plan.width + 3 * kStep);
   }
 
-  // Rows [top, bottom) of one plane of the result: an instance's, or an image's labels.
-  void run(int64_t plane, int32_t top, int32_t bottom) {
+  // A band of rows of one plane of the result: an instance's, or an image's labels.
+  void run(int64_t task) {
+    const int32_t rows = band_rows(plan_);
+    const int64_t bands = ceil_div(plan_.height, rows), plane = task / bands;
+    const int32_t top = task % bands * rows, bottom = top + std::min(rows, plan_.height - top);
     const bool labels = plan_.output == DecodeOutput::kLabels;
     const int64_t image = labels ? plane : plane / scene_.instances;
     plane_ = static_cast<char*>(plan_.result) + plane * plan_.height * plan_.row_bytes();
-    zero_bytes(plane_ + top * plan_.row_bytes(), (bottom - top) * plan_.row_bytes());
+    zero_bytes(plane_ + top * plan_.row_bytes(), (bottom - top) * plan_.row_bytes(), zeros_);
     if (image != image_) enter(image);
     if (!has_source_) return;
     const Window band{0, top, plan_.width, bottom};
@@ -189,22 +187,29 @@ class BandDecoder {
     }
   }
 
+  // Sets `count` >= kStep flags to 0 or 1. The last step overlaps the one before it.
+  void compare(int32_t y, const Real* above, const Real* below, int32_t count,
+               uint8_t* flags) const {
+    const Real weight = y_.weights[y], threshold = Real(plan_.threshold);
+    const auto step = [&](const Real* __restrict top, const Real* __restrict bottom,
+                          uint8_t* __restrict to) __attribute__((always_inline)) {
+      for (int i = 0; i < kStep; ++i) to[i] = top[i] + weight * (bottom[i] - top[i]) > threshold;
+    };
+    for (int32_t x = 0; x < count; x += kStep) {
+      const int32_t at = std::min(x, count - kStep);
+      step(above + at, below + at, flags + at);
+    }
+  }
+
   void write_row(int32_t y, int64_t instance, const Real* above, const Real* below) {
     const int32_t count = area_.x2 - area_.x1;
-    const Real weight = y_.weights[y], threshold = Real(plan_.threshold);
-    uint8_t* __restrict flags = flags_.data() + kStep;
-    for (int32_t x = 0; x < count; x += kStep) {
-      unsigned bits = 0;
-#pragma GCC unroll 8
-      for (int i = 0; i < kStep; i += kWide) {
-        const V top = load<V>(above + x + i);
-        bits |= lane_bits<Real>(top + weight * (load<V>(below + x + i) - top) > threshold) << i;
-      }
-      store(flags + x, Vec<uint64_t, 2>{kSpreadBits[bits & 255], kSpreadBits[bits >> 8]});
-    }
     char* row = plane_ + y * plan_.row_bytes();
+    const bool direct = plan_.output == DecodeOutput::kBool && count >= kStep;
+    uint8_t* flags = direct ? reinterpret_cast<uint8_t*>(row + area_.x1) : flags_.data() + kStep;
+    if (direct) prefetch_bytes(flags, 4 * plan_.row_bytes(), count + kLineBytes);
+    compare(y, above, below, std::max(count, kStep), flags);
     if (plan_.output == DecodeOutput::kBool) {
-      copy_bytes(row + area_.x1, reinterpret_cast<const char*>(flags), count);
+      if (!direct) copy_bytes(row + area_.x1, reinterpret_cast<const char*>(flags), count);
     } else if (plan_.output == DecodeOutput::kPacked) {
       store(flags + count, uint64_t{0});
       for (int32_t x = area_.x1 & ~7; x < area_.x2; x += 8) {
@@ -219,6 +224,7 @@ class BandDecoder {
 
   const DecodePlan& plan_;
   const Scene& scene_;
+  const ZeroPages zeros_;
 
   int64_t image_ = -1;
   bool has_source_ = false;
@@ -238,18 +244,13 @@ void run(const DecodePlan& plan, const Pool& pool) {
   if (plan.result_bytes == 0) return;
   const Scene& scene = plan.scene;
   const bool labels = plan.output == DecodeOutput::kLabels;
-  const int32_t rows = labels ? kBandRows / 4 : kBandRows;
-  const int64_t bands = ceil_div(plan.height, rows);
+  const int64_t bands = ceil_div(plan.height, band_rows(plan));
   const int64_t planes = scene.batch * (labels ? 1 : scene.instances);
   const int64_t cost = plan.result_bytes + scene.batch * scene.instances * scene.pixels() * 4;
+  // Labels are read before they are written, which would fault each untouched page in twice.
+  const ZeroPages zeros = labels ? ZeroPages{} : find_zero_pages(plan.result, plan.result_bytes);
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_for(pool, planes * bands, cost, [&](int64_t begin, int64_t end) {
-      BandDecoder<T> decoder(plan);
-      for (int64_t task = begin; task < end; ++task) {
-        const int32_t top = task % bands * rows;
-        decoder.run(task / bands, top, std::min(top + rows, plan.height));
-      }
-    });
+    parallel_tasks<BandDecoder<T>>(pool, planes * bands, cost, plan, zeros);
   });
 }
 

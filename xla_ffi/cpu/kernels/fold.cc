@@ -1,6 +1,5 @@
 // The transpose of a pad: each tile of sums stays in cache while the terms that map into it are
 // added, in an order that the shapes and starts alone decide.
-
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/row_folder.h"
 
@@ -40,7 +39,7 @@ class TileFolder {
     }
   }
 
-  void fold(int64_t tile) {
+  void run(int64_t tile) {
     const int64_t line = tiling_.line(tile), stride = map_.axes[tiling_.axis].source_stride;
     Level& ranged = levels_[tiling_.axis];
     ranged.begin = tiling_.begin(tile), ranged.end = tiling_.end(tile);
@@ -146,10 +145,7 @@ void run(const FoldPlan& given, const Pool& pool) {
   const Tiling tiling(sizes, plan.map.cell * sum_width, 0, kSumTileBytes);
   const int64_t cost = (plan.map.source_count + plan.map.result_count) * sum_width;
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_for(pool, tiling.count, cost, [&](int64_t begin, int64_t end) {
-      TileFolder<T> folder(plan, tiling);
-      for (int64_t tile = begin; tile < end; ++tile) folder.fold(tile);
-    });
+    parallel_tasks<TileFolder<T>>(pool, tiling.count, cost, plan, tiling);
   });
 }
 

@@ -43,9 +43,10 @@ class BandWorker {
   static constexpr int kColumns = ProtoTile<T>::kColumns, kPixels = ProtoTile<T>::kPixels;
 
  public:
-  explicit BandWorker(const MaskPlan& plan)
+  BandWorker(const MaskPlan& plan, const Bands& bands)
       : plan_(plan),
         scene_(plan.scene),
+        bands_(bands),
         op_(plan.op),
         vectors_(ceil_div(plan.channels, kColumns)),
         protos_(plan),
@@ -55,8 +56,10 @@ class BandWorker {
         coeff_sums_(kGroup * vectors_),
         proto_sums_(kPixels * vectors_) {}
 
-  void run(int64_t image, int64_t band, Window area) {
-    image_ = image;
+  void run(int64_t task) {
+    const int64_t band = task % bands_.count;
+    const Window area = bands_.area(scene_, band);
+    image_ = task / bands_.count;
     collect_members(area);
     for (int32_t y = area.y1; y < area.y2; y += kTileRows) {
       const int32_t bottom = std::min(y + kTileRows, area.y2);
@@ -271,6 +274,7 @@ class BandWorker {
 
   const MaskPlan& plan_;
   const Scene& scene_;
+  const Bands& bands_;
   const MaskOp op_;
   const int64_t vectors_;  // in a row of channels
 
@@ -330,14 +334,8 @@ void run(const MaskPlan& plan, const Pool& pool) {
     return assemble_planes(plan, pool, cost);
 
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_for(pool, scene.width ? scene.batch * bands.count : 0, cost,
-                 [&](int64_t begin, int64_t end) {
-                   BandWorker<T> worker(plan);
-                   for (int64_t task = begin; task < end; ++task) {
-                     const int64_t band = task % bands.count;
-                     worker.run(task / bands.count, band, bands.area(scene, band));
-                   }
-                 });
+    parallel_tasks<BandWorker<T>>(pool, scene.width ? scene.batch * bands.count : 0, cost, plan,
+                                  bands);
     if (!gives_losses(plan.op) && !gives_coeffs(plan.op)) return;
     const int64_t length = gives_losses(plan.op) ? 1 : plan.channels;
     parallel_for(pool, instances, instances * length * 16, [&](int64_t begin, int64_t end) {

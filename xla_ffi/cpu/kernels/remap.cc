@@ -19,7 +19,7 @@ class TileWriter {
     }
   }
 
-  void write(int64_t tile) {
+  void run(int64_t tile) {
     const int64_t line = tiling_.line(tile), begin = tiling_.begin(tile), end = tiling_.end(tile);
     const int64_t example = line / lines_per_example_;
     if (example != example_) enter(example);
@@ -113,10 +113,7 @@ void run(const RemapPlan& given, const Pool& pool) {
   for (int a = 0; a <= rows.row_axis(); ++a) sizes.push_back(plan.map.axes[a].result_size);
   const Tiling tiling(sizes, rows.cell_bytes(), plan.map.example_rank, kTileBytes);
   const int64_t cost = 2 * plan.map.result_count * plan.width;
-  parallel_for(pool, tiling.count, cost, [&](int64_t begin, int64_t end) {
-    TileWriter writer(plan, rows, tiling);
-    for (int64_t tile = begin; tile < end; ++tile) writer.write(tile);
-  });
+  parallel_tasks<TileWriter>(pool, tiling.count, cost, plan, rows, tiling);
 }
 
 }  // namespace jaxops::cpu::JAXOPS_ISA

@@ -94,20 +94,6 @@ JAXOPS_INLINE T sum_lanes(Vec<T> value) {
   return lanes[0];
 }
 
-// Bit i is set where lane i of a comparison is.
-template <class T>
-JAXOPS_INLINE unsigned lane_bits(Mask<T> mask) {
-#if JAXOPS_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
-  return sizeof(T) == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
-#elif JAXOPS_VECTOR_BYTES == 32
-  return sizeof(T) == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
-#else
-  unsigned bits = 0;
-  for (int i = 0; i < kLanes<T>; ++i) bits |= mask[i] & 1 << i;
-  return bits;
-#endif
-}
-
 // GCC 12 converts between lane widths one lane at a time, so x86 spells these out.
 #if JAXOPS_VECTOR_BYTES == 64 && defined(__AVX512F__)
 #define JAXOPS_X86(name) _mm512_##name
