@@ -11,17 +11,28 @@ void crop_planar(const CropPlan& plan, ZeroPages zeros, int64_t begin, int64_t e
   const int64_t width = plan.width, row_bytes = scene.width * width;
   const char* masks = static_cast<const char*>(plan.masks);
   char* result = static_cast<char*>(plan.result);
-  constexpr int64_t kRowsAhead = 4;
+
   int64_t written = begin * row_bytes;
   for (int64_t plane = begin / scene.height; plane * scene.height < end; ++plane) {
     const Window window = scene.windows[plane].within(scene.bounds());
     if (window.empty()) continue;
     const int64_t top = plane * scene.height, kept = (window.x2 - window.x1) * width;
-    const int64_t last = std::min(end, top + window.y2);
-    for (int64_t row = std::max(begin, top + window.y1); row < last; ++row) {
+    const int64_t first = std::max(begin, top + window.y1), last = std::min(end, top + window.y2);
+    if (row_bytes <= kLineBytes) {
+      // Gaps this short cost more in mispredicted branches than zeroing the window too.
+      const int64_t stop = std::min(end, top + scene.height) * row_bytes,
+                    at = first * row_bytes + window.x1 * width;
+      zero_bytes(result + written, stop - written, zeros);
+      if (first < last)
+        copy_rows(result + at, masks + at, kept, {last - first, row_bytes, row_bytes},
+                  kPrefetchLead);
+      written = stop;
+      continue;
+    }
+    for (int64_t row = first; row < last; ++row) {
       const int64_t at = row * row_bytes + window.x1 * width;
       zero_bytes(result + written, at - written, zeros);
-      copy_rows(result + at, masks + at, kept, {}, kRowsAhead * row_bytes);
+      copy_bytes(result + at, masks + at, kept);
       written = at + kept;
     }
   }
