@@ -122,43 +122,42 @@ class RowFolder {
     const int64_t last =
         std::min(rows.count - ceil_div(kWide, rows.sum_pitch), after / rows.term_pitch);
     if (count > kMaxTaps || first >= last) return {0, 0};
-    static constexpr auto kLoops = []<int... i>(std::integer_sequence<int, i...>) {
-      return std::array{std::array{add_taps<i + 1, false>, add_taps<i + 1, true>}...};
-    }(std::make_integer_sequence<int, kMaxTaps>());
-    kLoops[count - 1][rows.sum_pitch == 1](taps, {last - first, rows.sum_pitch, rows.term_pitch},
-                                           sums + first * rows.sum_pitch,
-                                           terms + first * rows.term_pitch);
+    static constexpr std::array kLoops = {add_taps<1>, add_taps<2>, add_taps<3>, add_taps<4>,
+                                          add_taps<kMaxTaps>};
+    kLoops[count - 1](taps, {last - first, rows.sum_pitch, rows.term_pitch},
+                      sums + first * rows.sum_pitch, terms + first * rows.term_pitch);
     return {first, last};
   }
 
-  // Each store spills into the next rows, which are then written over it. A `single` sum needs no
-  // vector.
-  template <int count, bool single>
-  static void add_taps(const Tap* given, FoldRows rows, Real* sums, const T* terms) {
-    constexpr int kUnrolled = single ? 4 : 2;
+  // Each store spills into the next rows, which are then written over it.
+  template <int count>
+  static void add_taps(const Tap* given, FoldRows rows, Real* __restrict sums,
+                       const T* __restrict terms) {
+    if (rows.sum_pitch == 1 && rows.term_pitch == count) {
+      // Each row has a single sum, so the compiler vectorises across rows.
+      for (int64_t row = 0; row < rows.count; ++row) {
+        Real total = Real(terms[row * count]);
+        for (int i = 1; i < count; ++i) total += Real(terms[row * count + i]);
+        sums[row] = total;
+      }
+      return;
+    }
     std::array<Tap, count> taps;
     std::copy_n(given, count, taps.begin());
     const auto fold_row = [&]() __attribute__((always_inline)) {
-      if constexpr (single) {
-        Real total = Real(terms[taps[0].shift]);
+      V total = load_as<Real>(terms + taps[0].shift);
 #pragma GCC unroll 4
-        for (int i = 1; i < count; ++i) total += Real(terms[taps[i].shift]);
-        *sums = total;
-      } else {
-        V total = load_as<Real>(terms + taps[0].shift);
-#pragma GCC unroll 4
-        for (int i = 1; i < count; ++i)
-          total = taps[i].lanes < 0 ? total + load_as<Real>(terms + taps[i].shift) : total;
-        store(sums, total);
+      for (int i = 1; i < count; ++i) {
+        total = taps[i].lanes < 0 ? total + load_as<Real>(terms + taps[i].shift) : total;
       }
+      store(sums, total);
       sums += rows.sum_pitch, terms += rows.term_pitch;
     };
-    for (; rows.count >= kUnrolled; rows.count -= kUnrolled) {
+    for (; rows.count >= 2; rows.count -= 2) {
       prefetch(terms, kPrefetchLead), prefetch(sums, kPrefetchLead);
-#pragma GCC unroll 4
-      for (int i = 0; i < kUnrolled; ++i) fold_row();
+      fold_row(), fold_row();
     }
-    for (; rows.count > 0; --rows.count) fold_row();
+    if (rows.count > 0) fold_row();
   }
 
   const int64_t cell_;

@@ -62,6 +62,8 @@ inline void cut_axis(const Axis& axis, Mode mode, int64_t example, int64_t begin
 // Splits an array into contiguous tiles: one index on each outer axis, a range on `axis`, and
 // the whole of the axes after it.
 struct Tiling {
+  static constexpr int64_t kAlignment = 64;
+
   int axis;
   int64_t extent, length, tiles_per_line, count;
 
@@ -73,6 +75,9 @@ struct Tiling {
     }
     extent = sizes[axis];
     length = ceil_div(extent, ceil_div(extent, std::max<int64_t>(1, target / inner)));
+    // Tiles of short cells then start on a cache line if the array does.
+    if (length >= 16 * kAlignment)
+      length = std::min(extent, ceil_div(length, kAlignment) * kAlignment);
     count = tiles_per_line = ceil_div(extent, length);
     for (int a = 0; a < axis; ++a) count *= sizes[a];
   }
