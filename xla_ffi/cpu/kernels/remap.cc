@@ -80,7 +80,8 @@ class TileWriter {
       // Rows go in batches that stay in the first-level cache from one segment to the next.
       const bool holds_rows = a + 1 == rows_.row_axis();
       const int64_t count = ceil_div(segment.count, dilation), pitch = dilation * stride;
-      const int64_t batch = holds_rows ? ceil_div(kBatchBytes, pitch) : 1;
+      const bool one_pass = levels_.back().segments.size() == 1;
+      const int64_t batch = !holds_rows ? 1 : one_pass ? count : ceil_div(kBatchBytes, pitch);
       for (int64_t i = 0; i < count; i += batch) {
         const Rows rows{std::min(batch, count - i), pitch, segment.step * source_stride};
         const char* source = from + (segment.source + i * segment.step) * source_stride;
