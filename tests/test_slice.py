@@ -115,6 +115,13 @@ def test_update_matches_numpy(implementation, x64, data, shape, dtype):
     np.testing.assert_array_equal(value_gradient, spread)
 
 
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("bfloat16", 5), ("float32", 3)])
+def test_update_with_a_mirrored_image(kernel, dtype, channels):
+    x, value = random_bits((403, 301, channels), dtype), random_bits((401, 296, channels), dtype, 1)
+    result = jaxops.slice_update(x, value, [0, 1], [1, -3], [-1, 2], [1, -1])
+    assert_same_bits(result, oracle.slice_update(x, value, np.s_[1:-1, -3:2:-1]))
+
+
 def test_update_is_in_place_only_when_donated(kernel):
     def update(x):
         return jaxops.slice_update(x, 7, 1, 1, None, 2)

@@ -63,6 +63,14 @@ struct Rows {
   int64_t count = 1, result_pitch = 0, source_pitch = 0;
 };
 
+// Where the source will be read a little later: some rows on, or further along a long run. The
+// processor's own prefetcher stops at each 4 KiB page, and loses track when rows are skipped.
+inline int64_t prefetch_distance(int64_t pitch, int64_t run) {
+  if (pitch == 0 || std::abs(run) > 4 * kPrefetchLead)
+    return run < 0 ? -kPrefetchLead : kPrefetchLead;
+  return pitch * ceil_div(kPrefetchLead, std::max<int64_t>(std::abs(run), kLineBytes));
+}
+
 // Copies `count` bytes of each row, and prefetches the source `ahead` bytes on.
 JAXOPS_INLINE void copy_rows(char* to, const char* from, int64_t count, Rows rows, int64_t ahead) {
   cover_rows(count, rows.count,

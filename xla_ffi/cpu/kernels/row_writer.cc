@@ -16,14 +16,6 @@ constexpr int64_t kFewElements = 512;
 
 constexpr int64_t kMaxPeriodBytes = 1024;
 
-// Where the source will be read a little later: some rows on, or further along a long run. The
-// processor's own prefetcher stops at each 4 KiB page, and loses track when rows are skipped.
-int64_t prefetch_distance(int64_t pitch, int64_t run) {
-  if (pitch == 0 || std::abs(run) > 4 * kPrefetchLead)
-    return run < 0 ? -kPrefetchLead : kPrefetchLead;
-  return pitch * ceil_div(kPrefetchLead, std::max<int64_t>(std::abs(run), kLineBytes));
-}
-
 }  // namespace
 
 RowWriter::RowWriter(const RemapPlan& plan)

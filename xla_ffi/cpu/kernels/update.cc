@@ -1,6 +1,8 @@
 // Slice assignment: walks the box, and touches nothing else of an aliased result.
-#include "cpu/kernels/bytes.h"
+#include <numeric>
+
 #include "cpu/kernels/kernels.h"
+#include "cpu/kernels/shuffle_program.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
@@ -28,9 +30,23 @@ void write_runs(const UpdatePlan::Axis inner, int64_t count, Rows rows, char* to
   }
 }
 
+// For short rows that fill the result backwards, as the pixels of a mirrored image do.
+std::optional<ShuffleProgram> compile_mirror(const UpdatePlan& plan) {
+  if (plan.axes.size() < 2) return std::nullopt;
+  const UpdatePlan::Axis inner = plan.axes.back(), outer = plan.axes.end()[-2];
+  const bool mirrored = inner.result_stride == 1 && inner.value_stride == 1 &&
+                        outer.result_stride == -inner.size && outer.value_stride == inner.size;
+  const int64_t bytes = inner.size * plan.unit;
+  if (!mirrored || bytes >= 16) return std::nullopt;
+  ShuffleProgram::Pattern pattern{std::vector<int64_t>(bytes), -bytes};
+  std::iota(pattern.sources.begin(), pattern.sources.end(), 0);
+  return ShuffleProgram::compile(pattern, outer.size);
+}
+
 // Writes units [begin, end) of the box. The innermost value stride is always 0 or 1.
 template <class Unit>
-void write_range(const UpdatePlan& plan, int64_t begin, int64_t end) {
+void write_range(const UpdatePlan& plan, const std::optional<ShuffleProgram>& mirror, int64_t begin,
+                 int64_t end) {
   const int last = plan.axes.size() - 1;
   const UpdatePlan::Axis inner = plan.axes[last];
   const UpdatePlan::Axis outer = last > 0 ? plan.axes[last - 1] : UpdatePlan::Axis{1, 0, 0};
@@ -47,9 +63,16 @@ void write_range(const UpdatePlan& plan, int64_t begin, int64_t end) {
             ? 1
             : std::min((end - begin) / inner.size, outer.size - begin / inner.size % outer.size);
     constexpr int64_t unit = sizeof(Unit);
-    write_runs<Unit>(inner, count, {rows, outer.result_stride * unit, outer.value_stride * unit},
-                     static_cast<char*>(plan.box) + to * unit,
-                     static_cast<const char*>(plan.value) + from * unit);
+    char* first = static_cast<char*>(plan.box) + to * unit;
+    const char* values = static_cast<const char*>(plan.value) + from * unit;
+    // The mirror starts from the last row, and may leave the first few.
+    const int64_t span = (rows - 1) * count * unit;
+    const int64_t done = mirror ? mirror->run(first - span, values + span, rows, {},
+                                              prefetch_distance(span, -span), {})
+                                : 0;
+    write_runs<Unit>(inner, count,
+                     {rows - done, outer.result_stride * unit, outer.value_stride * unit}, first,
+                     values);
     begin += rows * count;
   }
 }
@@ -63,9 +86,10 @@ void run(const UpdatePlan& plan, const Pool& pool) {
                  static_cast<const char*>(plan.original) + begin, end - begin);
     });
   }
+  const std::optional<ShuffleProgram> mirror = compile_mirror(plan);
   visit_width(plan.unit, [&]<class Unit>(Unit) {
     parallel_for(pool, plan.count, 2 * plan.count * plan.unit,
-                 [&](int64_t begin, int64_t end) { write_range<Unit>(plan, begin, end); });
+                 [&](int64_t begin, int64_t end) { write_range<Unit>(plan, mirror, begin, end); });
   });
 }
 
