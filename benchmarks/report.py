@@ -4,6 +4,7 @@ import pathlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.timing import PLAIN_JAX
@@ -27,6 +28,10 @@ def missed_goals(row: Row) -> list[str]:
     ]
 
 
+def _three_digits(value: float) -> str:
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
 def _mebibytes(contender: Row) -> str:
     size = contender["temporary_bytes"]
     return "-" if size is None else f"{size / 2**20:.1f}".removesuffix(".0")
@@ -45,11 +50,11 @@ def table(rows: Sequence[Row]) -> str:
             [
                 row["name"],
                 *(
-                    f"{ran[n]['ms']:.3g} ±{ran[n]['spread'] / 2:.0%}" if n in ran else ""
+                    f"{_three_digits(ran[n]['ms'])} ±{ran[n]['spread'] / 2:.0%}" if n in ran else ""
                     for n in names
                 ),
                 f"{speed_up(row, PLAIN_JAX):.2f}x",
-                f"{floor:.3g} ({floor / ran['jaxops']['ms']:.0%})" if floor else "",
+                f"{_three_digits(floor)} ({floor / ran['jaxops']['ms']:.0%})" if floor else "",
                 f"{_mebibytes(ran['jaxops'])} / {_mebibytes(best)}",
             ]
         )
