@@ -1,6 +1,7 @@
 // Assembly into planes. One row of the prototypes is transposed into the first-level cache, and
 // each instance that it crosses then writes its own row in order, zeros included. Tiles would
 // write half a cache line at a time, to planes that often compete for the same cache sets.
+#include "cpu/kernels/bands.h"
 #include "cpu/kernels/bytes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/logistic.h"
@@ -8,9 +9,6 @@
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
-
-// Rows in a task: enough for the zeros above and below a window to be long runs.
-constexpr int32_t kPlaneBandRows = 8;
 
 // Longer rows of prototypes are staged a span at a time.
 constexpr int64_t kStagedBytes = 24 << 10;
@@ -22,9 +20,10 @@ class PlaneAssembler {
   static constexpr int kWide = kLanes<Real>;
 
  public:
-  PlaneAssembler(const MaskPlan& plan, ZeroPages zeros)
+  PlaneAssembler(const MaskPlan& plan, const Bands& bands, ZeroPages zeros)
       : plan_(plan),
         scene_(plan.scene),
+        bands_(bands),
         zeros_(zeros),
         vectors_(ceil_div(plan.channels, kWide)),
         span_(clip<int64_t>(kStagedBytes / sizeof(V) / greater<int64_t>(plan.channels, 1), 1,
@@ -34,10 +33,8 @@ class PlaneAssembler {
         exponentials_(span_) {}
 
   void run(int64_t task) {
-    const int64_t bands = ceil_div(scene_.height, kPlaneBandRows);
-    const int32_t top = task % bands * kPlaneBandRows;
-    const Window band{0, top, scene_.width, top + std::min(kPlaneBandRows, scene_.height - top)};
-    image_ = task / bands;
+    const Window band = bands_.area(scene_, task % bands_.count);
+    image_ = task / bands_.count;
     enter(band);
     for (int32_t y = band.y1; y < band.y2; ++y) {
       int64_t left = scene_.width, right = 0;
@@ -129,6 +126,7 @@ class PlaneAssembler {
 
   const MaskPlan& plan_;
   const Scene& scene_;
+  const Bands& bands_;
   const ZeroPages zeros_;
   const int64_t vectors_;  // in a row of channels
   const int64_t span_;     // vectors of pixels that are staged at a time
@@ -144,11 +142,11 @@ class PlaneAssembler {
 
 void assemble_planes(const MaskPlan& plan, const Pool& pool, int64_t cost) {
   const Scene& scene = plan.scene;
-  const int64_t bands = scene.width ? ceil_div(scene.height, kPlaneBandRows) : 0;
+  const Bands bands(plan);
   visit_float(plan.dtype, [&]<class T>(T) {
     const ZeroPages zeros =
         find_zero_pages(plan.masks, scene.batch * scene.instances * scene.pixels() * sizeof(T));
-    parallel_tasks<PlaneAssembler<T>>(pool, scene.batch * bands, cost, plan, zeros);
+    parallel_tasks<PlaneAssembler<T>>(pool, bands.tasks(scene), cost, plan, bands, zeros);
   });
 }
 

@@ -2,6 +2,7 @@
 // the band in tiles, and multiplies each tile with only the instances whose windows reach it.
 #include <numeric>
 
+#include "cpu/kernels/bands.h"
 #include "cpu/kernels/bytes.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/logistic.h"
@@ -12,29 +13,6 @@ namespace {
 
 // Instances multiplied at a time: their logits and coefficients stay in the first-level cache.
 constexpr int kGroup = 48;
-
-// The split depends on the shapes alone, so sums do not depend on the number of threads.
-struct Bands {
-  int32_t rows, count;
-
-  explicit Bands(const MaskPlan& plan) {
-    const int64_t height = plan.scene.height;
-    const int64_t wanted = plan.slots ? plan.slots : ceil_div(height, 2 * kTileRows);
-    rows = height ? ceil_div(ceil_div(height, wanted), kTileRows) * kTileRows : kTileRows;
-    count = ceil_div(height, rows);
-  }
-
-  Window area(const Scene& scene, int64_t band) const {
-    return {0, int32_t(band * rows), scene.width,
-            int32_t(std::min<int64_t>((band + 1) * rows, scene.height))};
-  }
-
-  // The bands [first, second) that a window reaches.
-  std::pair<int64_t, int64_t> reached_by(const Window& clamped) const {
-    if (clamped.empty()) return {0, 0};
-    return {clamped.y1 / rows, (clamped.y2 - 1) / rows + 1};
-  }
-};
 
 template <class T>
 class BandWorker {
@@ -334,8 +312,7 @@ void run(const MaskPlan& plan, const Pool& pool) {
     return assemble_planes(plan, pool, cost);
 
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_tasks<BandWorker<T>>(pool, scene.width ? scene.batch * bands.count : 0, cost, plan,
-                                  bands);
+    parallel_tasks<BandWorker<T>>(pool, bands.tasks(scene), cost, plan, bands);
     if (!gives_losses(plan.op) && !gives_coeffs(plan.op)) return;
     const int64_t length = gives_losses(plan.op) ? 1 : plan.channels;
     parallel_for(pool, instances, instances * length * 16, [&](int64_t begin, int64_t end) {
