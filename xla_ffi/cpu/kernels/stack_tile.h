@@ -27,32 +27,27 @@ class StackTile {
                 plan.mask_offset(image, 0, int64_t(tile.y1) * plan.scene.width + tile.x1)) {}
 
   // Gives zeros outside the windows.
-  void load(V* values) const {
-    for (size_t i = 0; i < hits_.size();) {
-      if (starts_block(i)) {
-        load_block(i, values + i * kTileRows);
-        i += kColumns;
-      } else {
-        load_one(hits_[i], values + i * kTileRows);
-        ++i;
-      }
-    }
-  }
+  void load(V* values) const { walk<&StackTile::load_block, &StackTile::load_one>(values); }
 
   // Writes over zeros, of which it may write some again.
   void store(const V* values) const {
+    walk<&StackTile::store_block, &StackTile::store_one>(values);
+  }
+
+ private:
+  template <auto move_block, auto move_one, class Values>
+  void walk(Values* values) const {
     for (size_t i = 0; i < hits_.size();) {
       if (starts_block(i)) {
-        store_block(i, values + i * kTileRows);
+        (this->*move_block)(i, values + i * kTileRows);
         i += kColumns;
       } else {
-        store_one(hits_[i], values + i * kTileRows);
+        (this->*move_one)(hits_[i], values + i * kTileRows);
         ++i;
       }
     }
   }
 
- private:
   // With instances innermost, a run of them is a vector at each pixel, and a transpose away.
   bool starts_block(size_t i) const {
     return !planar_ && columns_ == kColumns && i + kColumns <= hits_.size() &&
