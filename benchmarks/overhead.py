@@ -1,6 +1,5 @@
 """What a call costs before any data moves: eagerly on a tiny array, and to trace and compile."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -61,8 +60,10 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     for name, (ours, plain) in forms.items():
         contenders = {"jaxops": _eager(ours, x, 1, 2), "jnp": _eager(plain, x, 1, 2)}
         yield Workload(f"eager {name}", contenders, goals=WITHIN_ONE_AND_A_HALF)
-    plain_crop = functools.partial(_eager, lambda m, w: m * inside(jnp, w, 24, 24))
-    contenders = {"jaxops": _eager(jaxops.crop_windows, x, windows), "jnp": plain_crop(x, windows)}
+    contenders = {
+        "jaxops": _eager(jaxops.crop_windows, x, windows),
+        "jnp": _eager(lambda m, w: m * inside(jnp, w, 24, 24), x, windows),
+    }
     yield Workload("eager crop_windows", contenders, goals=WITHIN_ONE_AND_A_HALF)
     for name in ("constant pad", "strided_slice"):
         contenders = dict(

@@ -11,7 +11,6 @@ void crop_planar(const CropPlan& plan, ZeroPages zeros, int64_t begin, int64_t e
   const int64_t width = plan.width, row_bytes = scene.width * width;
   const char* masks = static_cast<const char*>(plan.masks);
   char* result = static_cast<char*>(plan.result);
-
   int64_t written = begin * row_bytes;
   for (int64_t plane = begin / scene.height; plane * scene.height < end; ++plane) {
     const Window window = scene.windows[plane].within(scene.bounds());

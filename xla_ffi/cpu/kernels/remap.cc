@@ -87,9 +87,10 @@ class TileWriter {
         const char* source = from + (segment.source + i * segment.step) * source_stride;
         holds_rows ? write_rows(rows, first + i * pitch, source)
                    : write_level(a + 1, first + i * pitch, source);
-        for (int64_t gap = i; dilation > 1 && gap < std::min(i + batch, count - 1); ++gap) {
-          fill_(first + gap * pitch + stride, pitch - stride);
-        }
+        // The last row of a dilated segment has no gap after it.
+        if (dilation > 1)
+          fill_(first + i * pitch + stride, pitch - stride,
+                {std::min(batch, count - 1 - i), pitch});
       }
     }
   }
