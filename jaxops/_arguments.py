@@ -1,6 +1,6 @@
 """Turns arguments as people write them into the forms that primitives take, or says why not.
 
-`who` is always the public function's name, with which every message starts.
+`caller` is always the public function's name, with which every message starts.
 """
 
 import numbers
@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._primitives.crop import MAX_SIDE
 from jaxops._primitives.elements import is_key
+from jaxops._primitives.windows import MAX_SIDE
 
 
 def describe(value: Any) -> str:
@@ -29,34 +29,36 @@ def is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def array(who: str, name: str, x: Any) -> jax.Array:
+def array(caller: str, name: str, x: Any) -> jax.Array:
     if isinstance(x, jax.Array):
         return x
     if isinstance(x, (np.ndarray, np.generic, numbers.Number)):
         try:
             return jnp.asarray(x)
         except (TypeError, OverflowError) as error:
-            raise TypeError(f"{who}: {name} must have a dtype that JAX takes: {error}") from None
-    raise TypeError(f"{who}: {name} must be a JAX or NumPy array, got {describe(x)}")
+            raise TypeError(f"{caller}: {name} must have a dtype that JAX takes: {error}") from None
+    raise TypeError(f"{caller}: {name} must be a JAX or NumPy array, got {describe(x)}")
 
 
-def coordinates(who: str, name: str, value: Any) -> Any:
+def coordinates(caller: str, name: str, value: Any) -> Any:
     """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
     given: Any = value
     if not isinstance(value, jax.Array):
         try:
             given = jnp.asarray(value) if is_traced(value) else np.asarray(value)
         except ValueError:
-            raise ValueError(f"{who}: {name} must be rectangular, got {describe(value)}") from None
+            raise ValueError(
+                f"{caller}: {name} must be rectangular, got {describe(value)}"
+            ) from None
     if given.dtype == object and all(isinstance(v, numbers.Integral) for v in given.flat):
         return given
     if not any(jnp.issubdtype(given.dtype, kind) for kind in (jnp.integer, jnp.floating)):
-        raise TypeError(f"{who}: {name} must hold real numbers, got {describe(value)}")
+        raise TypeError(f"{caller}: {name} must hold real numbers, got {describe(value)}")
     return given
 
 
-def whole_numbers(who: str, name: str, value: Any, hint: str = "") -> Any:
-    given = coordinates(who, name, value)
+def whole_numbers(caller: str, name: str, value: Any, hint: str = "") -> Any:
+    given = coordinates(caller, name, value)
     if not jnp.issubdtype(given.dtype, jnp.floating):
         return given
     if given.size == 0:
@@ -66,7 +68,7 @@ def whole_numbers(who: str, name: str, value: Any, hint: str = "") -> Any:
         exact = np.array(value, object)
         if all(isinstance(v, numbers.Integral) for v in exact.flat):
             return exact
-    raise TypeError(f"{who}: {name} must hold integers, got dtype {given.dtype}{hint}")
+    raise TypeError(f"{caller}: {name} must hold integers, got dtype {given.dtype}{hint}")
 
 
 def saturate(values: Any, low: int, high: int) -> Any:
@@ -80,22 +82,22 @@ def saturate(values: Any, low: int, high: int) -> Any:
     return jnp.clip(values, np.asarray(low, values.dtype), np.asarray(high, values.dtype))
 
 
-def rectangles(who: str, name: str, given: Any) -> Any:
+def rectangles(caller: str, name: str, given: Any) -> Any:
     """Checks the shape `[..., n, 4]`. An empty list is no rectangles."""
     if given.shape == (0,):
         return given.reshape(0, 4)
     if given.ndim < 2 or given.shape[-1] != 4:
-        raise ValueError(f"{who}: {name} must have shape [..., n, 4], got {given.shape}")
+        raise ValueError(f"{caller}: {name} must have shape [..., n, 4], got {given.shape}")
     return given
 
 
-def windows(who: str, value: Any, shape: tuple[int, ...]) -> Any:
+def windows(caller: str, value: Any, shape: tuple[int, ...]) -> Any:
     """int32 windows for instances of `shape`, which is `[..., n]`."""
-    given = whole_numbers(who, "windows", value, "; box_windows turns boxes into windows")
-    given = rectangles(who, "windows", given)
+    given = whole_numbers(caller, "windows", value, "; box_windows turns boxes into windows")
+    given = rectangles(caller, "windows", given)
     if given.shape[:-1] != shape:
         raise ValueError(
-            f"{who}: there must be one window for each instance, so shape {(*shape, 4)}, "
+            f"{caller}: there must be one window for each instance, so shape {(*shape, 4)}, "
             f"got {given.shape}"
         )
     if given.dtype == np.int32:
@@ -103,15 +105,15 @@ def windows(who: str, value: Any, shape: tuple[int, ...]) -> Any:
     return saturate(given, -(2**31), 2**31 - 1).astype("int32")
 
 
-def integer(who: str, name: str, value: Any, hint: str = "") -> int:
+def integer(caller: str, name: str, value: Any, hint: str = "") -> int:
     if type(value) is int:
         return value
     if isinstance(value, jax.core.Tracer):
-        raise TypeError(f"{who}: {name} must be static, got {describe(value)}{hint}")
+        raise TypeError(f"{caller}: {name} must be static, got {describe(value)}{hint}")
     try:
         return operator.index(value)
     except TypeError:
-        raise TypeError(f"{who}: {name} must be an integer, got {describe(value)}") from None
+        raise TypeError(f"{caller}: {name} must be an integer, got {describe(value)}") from None
 
 
 def is_sequence(value: Any) -> bool:
@@ -125,82 +127,83 @@ def listed(value: Any) -> list[Any]:
     return list(value) if is_sequence(value) else [value]
 
 
-def integers(who: str, name: str, value: Any, hint: str = "") -> list[int]:
-    return [integer(who, name, item, hint) for item in listed(value)]
+def integers(caller: str, name: str, value: Any, hint: str = "") -> list[int]:
+    return [integer(caller, name, item, hint) for item in listed(value)]
 
 
-def axes(who: str, name: str, value: Any, rank: int) -> list[int]:
+def axes(caller: str, name: str, value: Any, rank: int) -> list[int]:
     """Distinct axes, counted from the front."""
-    given = integers(who, name, value)
+    given = integers(caller, name, value)
     if any(not -rank <= axis < rank for axis in given):
         raise ValueError(
-            f"{who}: {name} must lie in [{-rank}, {rank}) for rank {rank}, got {given}"
+            f"{caller}: {name} must lie in [{-rank}, {rank}) for rank {rank}, got {given}"
         )
     positive = [axis % rank for axis in given]
     if len(set(positive)) < len(positive):
-        raise ValueError(f"{who}: {name} must not repeat an axis, got {given} for rank {rank}")
+        raise ValueError(f"{caller}: {name} must not repeat an axis, got {given} for rank {rank}")
     return positive
 
 
-def image_size(who: str, size: Any, name: str = "size") -> tuple[int, int]:
+def image_size(caller: str, size: Any, name: str = "size") -> tuple[int, int]:
     sides: list[Any] = [
-        n if jax.export.is_symbolic_dim(n) else integer(who, name, n) for n in listed(size)
+        n if jax.export.is_symbolic_dim(n) else integer(caller, name, n) for n in listed(size)
     ]
     if len(sides) != 2 or any(isinstance(n, int) and not 0 <= n <= MAX_SIDE for n in sides):
         raise ValueError(
-            f"{who}: {name} must be (height, width), each from 0 to {MAX_SIDE}, got {tuple(sides)}"
+            f"{caller}: {name} must be (height, width), each from 0 to {MAX_SIDE}, "
+            f"got {tuple(sides)}"
         )
     return sides[0], sides[1]
 
 
-def choice(who: str, name: str, value: Any, options: Sequence[Any]) -> Any:
+def choice(caller: str, name: str, value: Any, options: Sequence[Any]) -> Any:
     is_name = value is None or isinstance(value, str)
     if not is_name or value not in options:
         error = ValueError if is_name else TypeError
         wanted = ", ".join(map(repr, options))
-        raise error(f"{who}: {name} must be one of {wanted}, got {describe(value)}")
+        raise error(f"{caller}: {name} must be one of {wanted}, got {describe(value)}")
     return value
 
 
-def cast(who: str, name: str, value: Any, dtype: Any) -> Any:
+def cast(caller: str, name: str, value: Any, dtype: Any) -> Any:
     """`value` in `dtype`. A number that an integer dtype cannot hold is an error."""
     if isinstance(value, jax.Array) and value.dtype == dtype:
         return value
     if is_key(dtype):
         if type(value) is int and value == 0:
             return jnp.zeros((), dtype)
-        raise TypeError(f"{who}: {name} must be a key of dtype {dtype}, got {describe(value)}")
+        raise TypeError(f"{caller}: {name} must be a key of dtype {dtype}, got {describe(value)}")
     given = value if isinstance(value, jax.Array) else np.asarray(value)
     is_number = isinstance(value, numbers.Number)
     if not (is_number or any(jnp.issubdtype(given.dtype, k) for k in (jnp.number, jnp.bool_))):
-        raise TypeError(f"{who}: {name} must be a number or an array, got {describe(value)}")
+        raise TypeError(f"{caller}: {name} must be a number or an array, got {describe(value)}")
     if jnp.iscomplexobj(given) and not jnp.issubdtype(dtype, jnp.complexfloating):
-        raise TypeError(f"{who}: {name} must be real for dtype {dtype}, got {describe(value)}")
+        raise TypeError(f"{caller}: {name} must be real for dtype {dtype}, got {describe(value)}")
     if isinstance(given, jax.Array):
         return given.astype(dtype)
     if jnp.issubdtype(dtype, jnp.integer) and given.size:
         limits = jnp.iinfo(dtype)
         least, most = (np.asarray(end).item() for end in (given.min(), given.max()))
         if not (least > int(limits.min) - 1 and most < int(limits.max) + 1):
-            raise ValueError(f"{who}: {name} must fit dtype {dtype}, got {describe(value)}")
+            raise ValueError(f"{caller}: {name} must fit dtype {dtype}, got {describe(value)}")
     elif given.dtype == object:
         try:
             given = given.astype(float)
         except OverflowError:
             raise ValueError(
-                f"{who}: {name} must fit dtype {dtype}, got {describe(value)}"
+                f"{caller}: {name} must fit dtype {dtype}, got {describe(value)}"
             ) from None
     with np.errstate(over="ignore"):
         return given.astype(dtype)
 
 
-def fill(who: str, value: Any, dtype: Any) -> Any:
+def fill(caller: str, value: Any, dtype: Any) -> Any:
     # The usual fills, for which `cast` would be a third of an eager call.
     if type(value) in (int, float) and abs(value) < 2**24 and dtype == np.float32:
         return np.array(value, dtype)
     if type(value) is int and value == 0 and not is_key(dtype):
         return np.zeros((), dtype)
-    scalar = cast(who, "value", value, dtype)
+    scalar = cast(caller, "value", value, dtype)
     if scalar.ndim:
-        raise ValueError(f"{who}: value must be a scalar, got shape {scalar.shape}")
+        raise ValueError(f"{caller}: value must be a scalar, got shape {scalar.shape}")
     return scalar

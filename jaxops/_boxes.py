@@ -9,21 +9,21 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxops import _arguments
-from jaxops._primitives.crop import inside_windows
+from jaxops._primitives.windows import inside_windows
 
 
-def as_real(who: str, name: str, value: Any) -> Any:
+def as_real(caller: str, name: str, value: Any) -> Any:
     """Coordinates in float32, or in float64 if they are an array of it and JAX allows that."""
-    given = _arguments.coordinates(who, name, value)
+    given = _arguments.coordinates(caller, name, value)
     is_double = given.dtype == np.float64 and hasattr(value, "dtype")
     with np.errstate(over="ignore"):
         return given.astype(jax.dtypes.canonicalize_dtype(given.dtype) if is_double else "float32")
 
 
-def _scalar(who: str, name: str, value: Any, dtype: Any) -> Any:
-    given = _arguments.coordinates(who, name, value)
+def _scalar(caller: str, name: str, value: Any, dtype: Any) -> Any:
+    given = _arguments.coordinates(caller, name, value)
     if given.ndim:
-        raise ValueError(f"{who}: {name} must be a scalar, got shape {given.shape}")
+        raise ValueError(f"{caller}: {name} must be a scalar, got shape {given.shape}")
     return given.astype(dtype)
 
 
@@ -43,18 +43,20 @@ def sanitize_coordinates(
 
     With `cast`, the scaled coordinates are truncated and the results are int32.
     """
-    who = "sanitize_coordinates"
-    a, b = as_real(who, "x1", x1), as_real(who, "x2", x2)
+    caller = "sanitize_coordinates"
+    a, b = as_real(caller, "x1", x1), as_real(caller, "x2", x2)
     try:
         jnp.broadcast_shapes(a.shape, b.shape)
     except ValueError:
-        raise ValueError(f"{who}: x1 and x2 must broadcast, got {a.shape} and {b.shape}") from None
+        raise ValueError(
+            f"{caller}: x1 and x2 must broadcast, got {a.shape} and {b.shape}"
+        ) from None
     dtype = np.promote_types(a.dtype, b.dtype)
     if cast:
-        _arguments.whole_numbers(who, "padding", padding, ", with cast=True")
+        _arguments.whole_numbers(caller, "padding", padding, ", with cast=True")
     size, margin = (
-        _scalar(who, "img_size", img_size, dtype),
-        _scalar(who, "padding", padding, dtype),
+        _scalar(caller, "img_size", img_size, dtype),
+        _scalar(caller, "padding", padding, dtype),
     )
     return _sanitize(a.astype(dtype), b.astype(dtype), size, margin, bool(cast))
 
@@ -71,10 +73,13 @@ def _sanitize(a: Any, b: Any, size: Any, padding: Any, cast: bool) -> tuple[jax.
 
 
 def windows_of(
-    who: str, boxes: Any, size: Any, normalized: bool, padding: ArrayLike, sort: bool
+    caller: str, boxes: Any, size: Any, normalized: bool, padding: ArrayLike, sort: bool
 ) -> jax.Array:
-    boxes = _arguments.rectangles(who, "boxes", as_real(who, "boxes", boxes))
-    size, padding = _arguments.image_size(who, size), _scalar(who, "padding", padding, boxes.dtype)
+    boxes = _arguments.rectangles(caller, "boxes", as_real(caller, "boxes", boxes))
+    size, padding = (
+        _arguments.image_size(caller, size),
+        _scalar(caller, "padding", padding, boxes.dtype),
+    )
     return _windows(boxes, padding, size, bool(normalized), bool(sort))
 
 

@@ -7,16 +7,17 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments, _boxes
 from jaxops._primitives import crop as primitives
+from jaxops._primitives.windows import LAYOUTS, mask_size
 from jaxops._utilities import chosen_implementation
 
 
-def _checked_masks(who: str, masks: Any, layout: str) -> tuple[jax.Array, tuple[int, ...]]:
+def _checked_masks(caller: str, masks: Any, layout: str) -> tuple[jax.Array, tuple[int, ...]]:
     """The masks, and the `[..., n]` shape of their instances."""
-    masks = _arguments.array(who, "masks", masks)
+    masks = _arguments.array(caller, "masks", masks)
     if masks.ndim < 3:
         wanted = ", ".join(layout.lower())
-        raise ValueError(f"{who}: masks must have shape [..., {wanted}], got {masks.shape}")
-    _arguments.image_size(who, primitives.mask_size(masks, layout), "the size of the masks")
+        raise ValueError(f"{caller}: masks must have shape [..., {wanted}], got {masks.shape}")
+    _arguments.image_size(caller, mask_size(masks, layout), "the size of the masks")
     return masks, (*masks.shape[:-3], masks.shape[-3 if layout == "NHW" else -1])
 
 
@@ -32,14 +33,14 @@ def crop_windows(
     `masks` is `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`. `windows` is `[..., n, 4]`
     integers `(x1, y1, x2, y2)`, which select `x1 <= x < x2` and `y1 <= y < y2`.
     """
-    who = "crop_windows"
-    layout = _arguments.choice(who, "layout", layout, primitives.LAYOUTS)
-    masks, instances = _checked_masks(who, masks, layout)
+    caller = "crop_windows"
+    layout = _arguments.choice(caller, "layout", layout, LAYOUTS)
+    masks, instances = _checked_masks(caller, masks, layout)
     return primitives.crop_windows(
         masks,
-        _arguments.windows(who, windows, instances),
+        _arguments.windows(caller, windows, instances),
         layout=layout,
-        implementation=chosen_implementation(who, implementation),
+        implementation=chosen_implementation(caller, implementation),
     )
 
 

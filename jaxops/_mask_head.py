@@ -11,19 +11,19 @@ from jax.typing import ArrayLike
 from jaxops import _arguments
 from jaxops._primitives import assemble, decode
 from jaxops._primitives import mask_bce as loss
-from jaxops._primitives.crop import LAYOUTS
 from jaxops._primitives.elements import FLOATS, is_whole_bytes, sum_dtype
+from jaxops._primitives.windows import LAYOUTS
 from jaxops._utilities import chosen_implementation
 
 
-def _head(who: str, protos: Any, coeffs: Any, windows: Any) -> tuple[jax.Array, jax.Array, Any]:
+def _head(caller: str, protos: Any, coeffs: Any, windows: Any) -> tuple[jax.Array, jax.Array, Any]:
     protos, coeffs = (
-        _arguments.array(who, "protos", protos),
-        _arguments.array(who, "coeffs", coeffs),
+        _arguments.array(caller, "protos", protos),
+        _arguments.array(caller, "coeffs", coeffs),
     )
     if protos.dtype not in FLOATS or coeffs.dtype not in FLOATS:
         raise TypeError(
-            f"{who}: protos and coeffs must be float32, float64, bfloat16 or float16, got "
+            f"{caller}: protos and coeffs must be float32, float64, bfloat16 or float16, got "
             f"{protos.dtype} and {coeffs.dtype}"
         )
     if (
@@ -32,18 +32,18 @@ def _head(who: str, protos: Any, coeffs: Any, windows: Any) -> tuple[jax.Array, 
         or (*protos.shape[:-3], protos.shape[-1]) != (*coeffs.shape[:-2], coeffs.shape[-1])
     ):
         raise ValueError(
-            f"{who}: protos must be [..., h, w, k] and coeffs [..., n, k], with the same batch "
+            f"{caller}: protos must be [..., h, w, k] and coeffs [..., n, k], with the same batch "
             f"axes and k, got {protos.shape} and {coeffs.shape}"
         )
-    _arguments.image_size(who, protos.shape[-3:-1], "the size of protos")
+    _arguments.image_size(caller, protos.shape[-3:-1], "the size of protos")
     if protos.dtype != coeffs.dtype:
         dtype = jnp.result_type(protos, coeffs)
         protos, coeffs = protos.astype(dtype), coeffs.astype(dtype)
-    return protos, coeffs, _arguments.windows(who, windows, coeffs.shape[:-1])
+    return protos, coeffs, _arguments.windows(caller, windows, coeffs.shape[:-1])
 
 
-def _is_sigmoid(who: str, activation: str | None) -> bool:
-    return _arguments.choice(who, "activation", activation, (None, "sigmoid")) == "sigmoid"
+def _is_sigmoid(caller: str, activation: str | None) -> bool:
+    return _arguments.choice(caller, "activation", activation, (None, "sigmoid")) == "sigmoid"
 
 
 def assemble_masks(
@@ -65,12 +65,12 @@ def assemble_masks(
     `protos` is `[..., h, w, k]`, `coeffs` `[..., n, k]` and `windows` `[..., n, 4]`. The result is
     `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`. `activation` is None or "sigmoid".
     """
-    who = "assemble_masks"
+    caller = "assemble_masks"
     return assemble.assemble_masks(
-        *_head(who, protos, coeffs, windows),
-        layout=_arguments.choice(who, "layout", layout, LAYOUTS),
-        sigmoid=_is_sigmoid(who, activation),
-        implementation=chosen_implementation(who, implementation),
+        *_head(caller, protos, coeffs, windows),
+        layout=_arguments.choice(caller, "layout", layout, LAYOUTS),
+        sigmoid=_is_sigmoid(caller, activation),
+        implementation=chosen_implementation(caller, implementation),
     )
 
 
@@ -83,20 +83,20 @@ def _without_wrapping(name: str, values: Any) -> Any:
 
 
 def _targets(protos: jax.Array, n: int, targets: Any, index: Any) -> tuple[jax.Array, Any]:
-    who, batch, size = "mask_bce", protos.shape[:-3], protos.shape[-3:-1]
-    targets = _arguments.array(who, "targets", _without_wrapping("targets", targets))
+    caller, batch, size = "mask_bce", protos.shape[:-3], protos.shape[-3:-1]
+    targets = _arguments.array(caller, "targets", _without_wrapping("targets", targets))
     is_id_map = targets.shape == (*batch, *size)
     if not is_id_map and (
         targets.ndim < 3 or targets.shape[:-3] + targets.shape[-2:] != batch + size
     ):
         raise ValueError(
-            f"{who}: targets must be an id map [..., h, w] or planes [..., m, h, w] at the size of "
-            f"protos {protos.shape}, got {targets.shape}"
+            f"{caller}: targets must be an id map [..., h, w] or planes [..., m, h, w] at the "
+            f"size of protos {protos.shape}, got {targets.shape}"
         )
     if is_id_map and not jnp.issubdtype(targets.dtype, jnp.integer):
-        raise TypeError(f"{who}: an id map must hold integers, got dtype {targets.dtype}")
+        raise TypeError(f"{caller}: an id map must hold integers, got dtype {targets.dtype}")
     if not any(jnp.issubdtype(targets.dtype, kind) for kind in (bool, jnp.integer, jnp.floating)):
-        raise TypeError(f"{who}: planes must be bool or real, got dtype {targets.dtype}")
+        raise TypeError(f"{caller}: planes must be bool or real, got dtype {targets.dtype}")
     if is_id_map:
         targets = _at_least_a_byte(targets)
     elif targets.dtype not in (*FLOATS, np.dtype(bool), np.dtype("uint8")):
@@ -104,11 +104,13 @@ def _targets(protos: jax.Array, n: int, targets: Any, index: Any) -> tuple[jax.A
 
     if index is None:
         if is_id_map:
-            raise ValueError(f"{who}: an id map needs target_index, the id of each instance")
+            raise ValueError(f"{caller}: an id map needs target_index, the id of each instance")
         return targets, jax.lax.broadcasted_iota("int32", (*batch, n), len(batch))
-    index = _without_wrapping("target_index", _arguments.whole_numbers(who, "target_index", index))
+    index = _without_wrapping(
+        "target_index", _arguments.whole_numbers(caller, "target_index", index)
+    )
     if index.shape != (*batch, n):
-        raise ValueError(f"{who}: target_index must have shape {(*batch, n)}, got {index.shape}")
+        raise ValueError(f"{caller}: target_index must have shape {(*batch, n)}, got {index.shape}")
     return targets, _at_least_a_byte(index)
 
 
@@ -188,25 +190,25 @@ def decode_masks(
     `output` is "bool" (`[..., n, H, W]`), "packed" (`numpy.packbits` of that along `W`) or "labels"
     (int32 `[..., H, W]`: 1 + the lowest instance that covers the pixel, or 0).
     """
-    who = "decode_masks"
-    operands = _head(who, protos, coeffs, windows)
+    caller = "decode_masks"
+    operands = _head(caller, protos, coeffs, windows)
     *batch, height, width, _ = operands[0].shape
-    size = _arguments.image_size(who, _arguments.integers(who, "size", size))
+    size = _arguments.image_size(caller, _arguments.integers(caller, "size", size))
     if 0 in (height, width) and 0 not in size:
-        raise ValueError(f"{who}: protos must have a pixel to resize, got {operands[0].shape}")
-    sigmoid = _is_sigmoid(who, activation)
-    crop_before = _arguments.choice(who, "crop", crop, ("after", "before")) == "before"
-    output = _arguments.choice(who, "output", output, decode.OUTPUTS)
+        raise ValueError(f"{caller}: protos must have a pixel to resize, got {operands[0].shape}")
+    sigmoid = _is_sigmoid(caller, activation)
+    crop_before = _arguments.choice(caller, "crop", crop, ("after", "before")) == "before"
+    output = _arguments.choice(caller, "output", output, decode.OUTPUTS)
     how = decode.Decoding(
         size, crop_before, sigmoid, _threshold(threshold, sigmoid, crop_before), output
     )
     rectangle = []
     if source is not None:
-        corners = _arguments.coordinates(who, "source", source)
+        corners = _arguments.coordinates(caller, "source", source)
         if corners.shape not in ((4,), (*batch, 4)):
-            raise ValueError(f"{who}: source must have shape {(*batch, 4)}, got {corners.shape}")
+            raise ValueError(f"{caller}: source must have shape {(*batch, 4)}, got {corners.shape}")
         corners = jnp.asarray(corners.astype(sum_dtype(operands[0].dtype)))
         rectangle.append(jnp.broadcast_to(corners, (*batch, 4)))
     return decode.decode_masks(
-        *operands, *rectangle, how=how, implementation=chosen_implementation(who, implementation)
+        *operands, *rectangle, how=how, implementation=chosen_implementation(caller, implementation)
     )

@@ -20,15 +20,15 @@ _ALIASES = {"edge": "replicate", "wrap": "circular"}
 Pair = tuple[int, int]
 
 
-def checked_mode(who: str, mode: str) -> str:
-    mode = _arguments.choice(who, "mode", mode, (*MODES, *_ALIASES))
+def checked_mode(caller: str, mode: str) -> str:
+    mode = _arguments.choice(caller, "mode", mode, (*MODES, *_ALIASES))
     return _ALIASES.get(mode, mode)
 
 
-def _pair(who: str, value: Any) -> Pair:
-    pair = _arguments.integers(who, "pad", value)
+def _pair(caller: str, value: Any) -> Pair:
+    pair = _arguments.integers(caller, "pad", value)
     if len(pair) != 2:
-        raise ValueError(f"{who}: each axis needs a pair (before, after), got {pair}")
+        raise ValueError(f"{caller}: each axis needs a pair (before, after), got {pair}")
     return pair[0], pair[1]
 
 
@@ -36,31 +36,31 @@ def _last_axis_first(flat: list[int]) -> list[Pair]:
     return list(zip(flat[-2::-2], flat[::-2], strict=True))
 
 
-def _pairs(who: str, pad: Any, rank: int) -> list[Pair]:
+def _pairs(caller: str, pad: Any, rank: int) -> list[Pair]:
     """A pair for every axis, from any of the three ways to write them."""
     if isinstance(pad, Mapping):
         by_axis = dict(
-            zip(_arguments.axes(who, "axes", list(pad), rank), pad.values(), strict=True)
+            zip(_arguments.axes(caller, "axes", list(pad), rank), pad.values(), strict=True)
         )
-        return [_pair(who, by_axis.get(axis, (0, 0))) for axis in range(rank)]
+        return [_pair(caller, by_axis.get(axis, (0, 0))) for axis in range(rank)]
     items = _arguments.listed(pad)
     if any(map(_arguments.is_sequence, items)):
         if len(items) != rank:
             raise ValueError(
-                f"{who}: a nested pad must have one pair for each of {rank} axes, got "
+                f"{caller}: a nested pad must have one pair for each of {rank} axes, got "
                 f"{len(items)}; a dict {{axis: (before, after)}} may name fewer"
             )
-        return [_pair(who, item) for item in items]
-    flat = _arguments.integers(who, "pad", items)
+        return [_pair(caller, item) for item in items]
+    flat = _arguments.integers(caller, "pad", items)
     if len(flat) % 2 or len(flat) > 2 * rank:
         raise ValueError(
-            f"{who}: a flat pad must have two integers for each of at most {rank} axes, last axis "
-            f"first, got {flat}"
+            f"{caller}: a flat pad must have two integers for each of at most {rank} axes, "
+            f"last axis first, got {flat}"
         )
     return [(0, 0)] * (rank - len(flat) // 2) + _last_axis_first(flat)
 
 
-def _checked_pair(who: str, axis: int, size: int, pair: Pair, mode: str) -> Pair:
+def _checked_pair(caller: str, axis: int, size: int, pair: Pair, mode: str) -> Pair:
     """The pair, or one with the same result whose numbers are no larger than the arrays."""
     before, after = pair
     length = size + before + after
@@ -68,11 +68,13 @@ def _checked_pair(who: str, axis: int, size: int, pair: Pair, mode: str) -> Pair
     given = f"got {pair} on axis {axis} of size {size}"
     try:
         if length < 0:
-            raise ValueError(f"{who}: pads must not remove more than the axis holds, {given}")
+            raise ValueError(f"{caller}: pads must not remove more than the axis holds, {given}")
         if mode != "constant" and (kept < 0 or (kept <= 0 and length > 0)):
-            raise ValueError(f"{who}: {mode} mode needs an element to repeat, {given}")
+            raise ValueError(f"{caller}: {mode} mode needs an element to repeat, {given}")
     except InconclusiveDimensionOperation:
-        raise ValueError(f"{who}: pads must fit every value of a symbolic size, {given}") from None
+        raise ValueError(
+            f"{caller}: pads must fit every value of a symbolic size, {given}"
+        ) from None
     if not isinstance(size, int) or mode == "circular" or length > MAX_BYTES:
         return pair
     if mode in ("constant", "replicate") or size == 0:
@@ -83,11 +85,11 @@ def _checked_pair(who: str, axis: int, size: int, pair: Pair, mode: str) -> Pair
 
 
 def _pad(
-    who: str, x: jax.Array, pairs: list[Pair], mode: str, value: Any, implementation: str | None
+    caller: str, x: jax.Array, pairs: list[Pair], mode: str, value: Any, implementation: str | None
 ) -> jax.Array:
-    implementation = chosen_implementation(who, implementation)
-    fill = _arguments.fill(who, value, x.dtype) if mode == "constant" else None
-    return _check_and_bind(x, fill, who, tuple(pairs), mode, implementation)
+    implementation = chosen_implementation(caller, implementation)
+    fill = _arguments.fill(caller, value, x.dtype) if mode == "constant" else None
+    return _check_and_bind(x, fill, caller, tuple(pairs), mode, implementation)
 
 
 # Jitted so that a repeated eager call skips the checks.
@@ -95,17 +97,17 @@ def _pad(
 def _check_and_bind(
     x: jax.Array,
     fill: Any,
-    who: str,
+    caller: str,
     pairs: tuple[Pair, ...],
     mode: str,
     implementation: str | None,
 ) -> jax.Array:
-    pads = tuple(_checked_pair(who, a, x.shape[a], pair, mode) for a, pair in enumerate(pairs))
+    pads = tuple(_checked_pair(caller, a, x.shape[a], pair, mode) for a, pair in enumerate(pairs))
     while pads and pads[0] == (0, 0):
         pads = pads[1:]
     if not pads:
         return x
-    require_addressable(who, padded_shape(x.shape, pads), x.dtype)
+    require_addressable(caller, padded_shape(x.shape, pads), x.dtype)
     if mode == "constant":
         return constant_pad(x, fill, pads=pads, implementation=implementation)
     return mode_pad(x, pads=pads, mode=mode, implementation=implementation)
@@ -148,18 +150,21 @@ def _constant_pad_nd(
     implementation: Any,
 ) -> jax.Array:
     spatial = len(formats[0]) - 2
-    who = f"constant_pad{spatial}d"
-    channels_last = _arguments.choice(who, "data_format", data_format, formats) == formats[1]
-    x = _arguments.array(who, "x", x)
+    caller = f"constant_pad{spatial}d"
+    channels_last = _arguments.choice(caller, "data_format", data_format, formats) == formats[1]
+    x = _arguments.array(caller, "x", x)
     if x.ndim not in (spatial + 1, spatial + 2):
         raise ValueError(
-            f"{who}: x must have the axes {data_format} or {data_format[1:]}, got shape {x.shape}"
+            f"{caller}: x must have the axes {data_format} or {data_format[1:]}, "
+            f"got shape {x.shape}"
         )
-    flat = _arguments.integers(who, "padding", padding)
+    flat = _arguments.integers(caller, "padding", padding)
     if len(flat) not in (1, 2 * spatial):
-        raise ValueError(f"{who}: padding must be 1 or {2 * spatial} integers, got {flat}")
+        raise ValueError(f"{caller}: padding must be 1 or {2 * spatial} integers, got {flat}")
     pairs = _last_axis_first(flat * (2 * spatial // len(flat))) + [(0, 0)] * channels_last
-    return _pad(who, x, [(0, 0)] * (x.ndim - len(pairs)) + pairs, "constant", value, implementation)
+    return _pad(
+        caller, x, [(0, 0)] * (x.ndim - len(pairs)) + pairs, "constant", value, implementation
+    )
 
 
 def constant_pad1d(

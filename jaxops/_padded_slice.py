@@ -15,7 +15,7 @@ from jaxops._primitives.definition import require_addressable
 from jaxops._primitives.index_map import period_of
 from jaxops._utilities import chosen_implementation
 
-_WHO = "padded_slice"
+_CALLER = "padded_slice"
 
 
 def _reduced(start: Any, extent: int, size: int, mode: str) -> Any:
@@ -24,7 +24,7 @@ def _reduced(start: Any, extent: int, size: int, mode: str) -> Any:
     dtype = np.dtype("int32") if reach < 2**31 else jax.dtypes.canonicalize_dtype("int64")
     if reach > jnp.iinfo(dtype).max:
         raise ValueError(
-            f"{_WHO}: an axis of size {extent} with a slice of {size} needs jax_enable_x64"
+            f"{_CALLER}: an axis of size {extent} with a slice of {size} needs jax_enable_x64"
         )
     if isinstance(start, np.ndarray):
         start = start.astype(object)
@@ -79,39 +79,43 @@ def padded_slice(
     A negative start lies before the first element. `axes=None` means the last `len(sizes)` axes.
     `mode` and `value` are as for `pad`. Under `vmap`, examples that share `x` do not copy it.
     """
-    x, mode = _arguments.array(_WHO, "x", x), checked_mode(_WHO, mode)
-    sizes = _arguments.integers(_WHO, "sizes", sizes)
+    x, mode = _arguments.array(_CALLER, "x", x), checked_mode(_CALLER, mode)
+    sizes = _arguments.integers(_CALLER, "sizes", sizes)
     if any(size < 0 for size in sizes) or len(sizes) > x.ndim:
-        raise ValueError(f"{_WHO}: sizes must be at most {x.ndim} integers from 0 up, got {sizes}")
-    axes = _arguments.axes(_WHO, "axes", range(-len(sizes), 0) if axes is None else axes, x.ndim)
+        raise ValueError(
+            f"{_CALLER}: sizes must be at most {x.ndim} integers from 0 up, got {sizes}"
+        )
+    axes = _arguments.axes(_CALLER, "axes", range(-len(sizes), 0) if axes is None else axes, x.ndim)
     shape = list(x.shape)
     for axis, size in zip(axes, sizes, strict=False):
         shape[axis], extent = size, x.shape[axis]
         if not isinstance(extent, int):
-            raise ValueError(f"{_WHO}: a sliced axis must have a static size, got {extent}")
+            raise ValueError(f"{_CALLER}: a sliced axis must have a static size, got {extent}")
         if mode != "constant" and extent == 0 and size > 0:
-            raise ValueError(f"{_WHO}: {mode} mode needs an element to repeat, got shape {x.shape}")
-    require_addressable(_WHO, tuple(shape), x.dtype)
+            raise ValueError(
+                f"{_CALLER}: {mode} mode needs an element to repeat, got shape {x.shape}"
+            )
+    require_addressable(_CALLER, tuple(shape), x.dtype)
 
     # One traced vector stays whole, so that an eager call takes it apart inside one computation.
     is_vector = isinstance(starts, jax.Array) and starts.ndim == 1
     given = [
-        _arguments.whole_numbers(_WHO, "starts", item)
+        _arguments.whole_numbers(_CALLER, "starts", item)
         for item in ([starts] if is_vector else _arguments.listed(starts))
     ]
     if not is_vector and any(item.ndim for item in given):
         raise ValueError(
-            f"{_WHO}: starts must be one integer for each axis, got "
+            f"{_CALLER}: starts must be one integer for each axis, got "
             f"{_arguments.describe(starts)}; use vmap for a batch of them"
         )
     count = len(given[0] if is_vector else given)
     if not count == len(sizes) == len(axes):
         raise ValueError(
-            f"{_WHO}: starts, sizes and axes must have one length, got {count}, {len(sizes)} "
+            f"{_CALLER}: starts, sizes and axes must have one length, got {count}, {len(sizes)} "
             f"and {len(axes)}"
         )
-    fill = _arguments.fill(_WHO, value if mode == "constant" else 0, x.dtype)
-    implementation = chosen_implementation(_WHO, implementation)
+    fill = _arguments.fill(_CALLER, value if mode == "constant" else 0, x.dtype)
+    implementation = chosen_implementation(_CALLER, implementation)
     if not axes:
         return x
     # Host integers are reduced exactly here, before JAX would narrow them to 32 bits.

@@ -10,24 +10,24 @@ from jax.typing import ArrayLike
 from jaxops import _arguments
 from jaxops._primitives import slice_update as update_primitives
 from jaxops._primitives import strided_slice as primitives
-from jaxops._primitives.strided_slice import Box, Stride
+from jaxops._primitives.strided_slice import Selection, Stride
 from jaxops._utilities import chosen_implementation
 
 _TRACED_HINT = "; padded_slice takes traced starts"
 
 
-def _stride(who: str, extent: int, bounds: Sequence[Any]) -> Stride:
+def _stride(caller: str, extent: int, bounds: Sequence[Any]) -> Stride:
     """Python's rules for `bounds`, which are a start, a stop and a step."""
     start, stop, step = (
-        None if bound is None else _arguments.integer(who, "slice bounds", bound, _TRACED_HINT)
+        None if bound is None else _arguments.integer(caller, "slice bounds", bound, _TRACED_HINT)
         for bound in bounds
     )
     if step == 0:
-        raise ValueError(f"{who}: a stride must not be zero, got {(start, stop, step)}")
+        raise ValueError(f"{caller}: a stride must not be zero, got {(start, stop, step)}")
     if start in (None, 0) and stop is None and step in (None, 1):
         return Stride(0, 1, extent, extent)
     if not isinstance(extent, int):
-        raise ValueError(f"{who}: a sliced axis must have a static size, got {extent}")
+        raise ValueError(f"{caller}: a sliced axis must have a static size, got {extent}")
     picked = range(extent)[start:stop:step]
     # A step that is never taken may be any size, and so may the start of an empty slice.
     return Stride(
@@ -35,30 +35,36 @@ def _stride(who: str, extent: int, bounds: Sequence[Any]) -> Stride:
     )
 
 
-def _box(who: str, shape: tuple[int, ...], bounds: dict[int, Sequence[Any]]) -> Box:
-    box = tuple(_stride(who, n, bounds.get(axis, [None] * 3)) for axis, n in enumerate(shape))
-    while box and box[0].is_whole:
-        box = box[1:]
-    return box
+def _selection(caller: str, shape: tuple[int, ...], bounds: dict[int, Sequence[Any]]) -> Selection:
+    selection = tuple(
+        _stride(caller, n, bounds.get(axis, [None] * 3)) for axis, n in enumerate(shape)
+    )
+    while selection and selection[0].is_whole:
+        selection = selection[1:]
+    return selection
 
 
 def _bounds_by_axis(
-    who: str, rank: int, axes: Any, starts: Any, ends: Any, strides: Any
+    caller: str, rank: int, axes: Any, starts: Any, ends: Any, strides: Any
 ) -> dict[int, Sequence[Any]]:
-    axes = _arguments.axes(who, "axes", axes, rank)
+    axes = _arguments.axes(caller, "axes", axes, rank)
     lists = [
         [None] * len(axes) if v is None else _arguments.listed(v) for v in (starts, ends, strides)
     ]
     if any(len(values) != len(axes) for values in lists):
         raise ValueError(
-            f"{who}: axes, starts, ends and strides must have one length, got "
+            f"{caller}: axes, starts, ends and strides must have one length, got "
             f"{[len(axes), *map(len, lists)]}"
         )
     return dict(zip(axes, zip(*lists, strict=True), strict=True))
 
 
-def _take(x: jax.Array, box: Box, implementation: str | None) -> jax.Array:
-    return primitives.strided_slice(x, box=box, implementation=implementation) if box else x
+def _take(x: jax.Array, selection: Selection, implementation: str | None) -> jax.Array:
+    return (
+        primitives.strided_slice(x, selection=selection, implementation=implementation)
+        if selection
+        else x
+    )
 
 
 @overload
@@ -101,17 +107,17 @@ def strided_slice(
     >>> print(*jaxops.strided_slice([jnp.ones(1), jnp.ones(2), jnp.ones(3)], 0, 0, None, 2))
     [1.] [1. 1. 1.]
     """
-    who = "strided_slice"
-    implementation = chosen_implementation(who, implementation)
+    caller = "strided_slice"
+    implementation = chosen_implementation(caller, implementation)
     if isinstance(x, (list, tuple)):
-        if _arguments.integers(who, "axes", axes) != [0]:
-            raise ValueError(f"{who}: a list of arrays is sliced with axes=[0], got {axes}")
-        arrays = [_arguments.array(who, "each item of a tensor array", item) for item in x]
-        picked = _stride(who, len(x), _bounds_by_axis(who, 1, axes, starts, ends, strides)[0])
+        if _arguments.integers(caller, "axes", axes) != [0]:
+            raise ValueError(f"{caller}: a list of arrays is sliced with axes=[0], got {axes}")
+        arrays = [_arguments.array(caller, "each item of a tensor array", item) for item in x]
+        picked = _stride(caller, len(x), _bounds_by_axis(caller, 1, axes, starts, ends, strides)[0])
         return [arrays[picked.start + i * picked.step] for i in range(picked.count)]
-    x = _arguments.array(who, "x", x)
-    bounds = _bounds_by_axis(who, x.ndim, axes, starts, ends, strides)
-    return _take(x, _box(who, x.shape, bounds), implementation)
+    x = _arguments.array(caller, "x", x)
+    bounds = _bounds_by_axis(caller, x.ndim, axes, starts, ends, strides)
+    return _take(x, _selection(caller, x.shape, bounds), implementation)
 
 
 def slice(x: ArrayLike, slice_tup_list: Any, *, implementation: str | None = None) -> jax.Array:
@@ -134,7 +140,9 @@ def slice(x: ArrayLike, slice_tup_list: Any, *, implementation: str | None = Non
         bounds[axis] = _arguments.listed(item)
     if len(bounds) > x.ndim:
         raise ValueError(f"slice: there must be at most {x.ndim} slices, got {len(bounds)}")
-    return _take(x, _box("slice", x.shape, bounds), chosen_implementation("slice", implementation))
+    return _take(
+        x, _selection("slice", x.shape, bounds), chosen_implementation("slice", implementation)
+    )
 
 
 def slice_update(
@@ -154,23 +162,25 @@ def slice_update(
 
     It is differentiable in both, and works in place when `x` is donated.
     """
-    who = "slice_update"
-    x = _arguments.array(who, "x", x)
-    box = _box(who, x.shape, _bounds_by_axis(who, x.ndim, axes, starts, ends, strides))
-    shape = primitives.sliced_shape(x.shape, box)
-    given = _arguments.cast(who, "value", value, x.dtype)
+    caller = "slice_update"
+    x = _arguments.array(caller, "x", x)
+    selection = _selection(
+        caller, x.shape, _bounds_by_axis(caller, x.ndim, axes, starts, ends, strides)
+    )
+    shape = primitives.sliced_shape(x.shape, selection)
+    given = _arguments.cast(caller, "value", value, x.dtype)
     extra = max(given.ndim - x.ndim, 0)
     aligned = (1,) * (x.ndim - given.ndim) + given.shape[extra:]
     targets = zip(given.shape[:extra] + aligned, (1,) * extra + shape, strict=True)
     if any(size not in (1, wanted) for size, wanted in targets):
         raise ValueError(
-            f"{who}: value must broadcast to the slice's shape {shape}, got {given.shape}"
+            f"{caller}: value must broadcast to the slice's shape {shape}, got {given.shape}"
         )
-    implementation = chosen_implementation(who, implementation)
+    implementation = chosen_implementation(caller, implementation)
     if 0 in shape:
         return x  # a call that launches nothing would leave a CUDA graph empty
     if x.ndim == 0:
         return jax.numpy.asarray(given).reshape(())
     return update_primitives.slice_update(
-        x, given.reshape(aligned), box=box, implementation=implementation
+        x, given.reshape(aligned), selection=selection, implementation=implementation
     )

@@ -13,12 +13,14 @@ from jaxops._version import __version__
 _default = jax.make_user_context(None)
 
 
-def _checked(who: str, name: str | None) -> str | None:
-    return _arguments.choice(who, "implementation", name, (None, "ffi", "xla", *lowering.stand_ins))
+def _checked(caller: str, name: str | None) -> str | None:
+    return _arguments.choice(
+        caller, "implementation", name, (None, "ffi", "xla", *lowering.stand_ins)
+    )
 
 
-def chosen_implementation(who: str, name: str | None) -> str | None:
-    return _default.value if name is None else _checked(who, name)
+def chosen_implementation(caller: str, name: str | None) -> str | None:
+    return _default.value if name is None else _checked(caller, name)
 
 
 def use_implementation(name: str | None) -> AbstractContextManager[Any]:

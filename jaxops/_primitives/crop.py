@@ -8,28 +8,7 @@ import jax.numpy as jnp
 from jaxops._primitives.definition import Op
 from jaxops._primitives.elements import is_whole_bytes, moves_bits
 from jaxops._primitives.lowering import CustomCall
-
-LAYOUTS = ("NHW", "HWN")
-
-# Window coordinates are int32, and kernels step a tile past the edge.
-MAX_SIDE = 2**31 - 257
-
-
-def inside_windows(windows: jax.Array, size: tuple[int, ...], layout: str = "NHW") -> jax.Array:
-    """Whether each pixel is in each window: `[..., n, h, w]` or `[..., h, w, n]`."""
-    row_axis, column_axis = (-2, -1) if layout == "NHW" else (-3, -2)
-    x1, y1, x2, y2 = (jnp.expand_dims(windows[..., i], (row_axis, column_axis)) for i in range(4))
-
-    def between(low: jax.Array, high: jax.Array, axis: int, length: int) -> jax.Array:
-        shape = [length if a == axis else 1 for a in range(-low.ndim, 0)]
-        at = jax.lax.broadcasted_iota("int32", shape, axis + low.ndim)
-        return (low <= at) & (at < high)
-
-    return between(y1, y2, row_axis, size[0]) & between(x1, x2, column_axis, size[1])
-
-
-def mask_size(masks: Any, layout: str) -> tuple[int, ...]:
-    return tuple(masks.shape[-2:] if layout == "NHW" else masks.shape[-3:-1])
+from jaxops._primitives.windows import LAYOUTS, inside_windows, mask_size
 
 
 @moves_bits

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._primitives.crop import inside_windows
+from jaxops._primitives.bilinear import stretch
 from jaxops._primitives.definition import Op, Shape, zero_tangent
 from jaxops._primitives.elements import sum_dtype
-from jaxops._primitives.head import dense_logits, head_batch_rank, zero_outside
+from jaxops._primitives.logits import dense_logits, head_batch_rank
 from jaxops._primitives.lowering import CustomCall
+from jaxops._primitives.windows import inside_windows, zero_outside
 
 OUTPUTS = ("bool", "packed", "labels")
 
@@ -35,29 +36,6 @@ def _decode_result(protos: Any, coeffs: Any, *others: Any, how: Decoding) -> tup
     return (*batch, n, height, width), jnp.dtype(bool)
 
 
-def _taps(low: Any, high: Any, size: int, outputs: int) -> tuple[Any, Any, Any]:
-    """The two pixels that each output reads, and the weight of the second."""
-    xp = np if isinstance(low, np.generic) else jnp
-    scaled = (xp.arange(outputs, dtype=low.dtype) + 0.5) * (high - low)
-    # XLA divides by a constant through its reciprocal. A sample on a pixel centre must stay
-    # exactly there, or a cropped mask leaks into the next pixel.
-    nearest = xp.round(2 * scaled / outputs) / 2
-    offset = xp.where(nearest * outputs == scaled, nearest, scaled / outputs)
-    position = xp.clip(xp.clip(low + offset - 0.5, xp.floor(low), xp.ceil(high) - 1), 0, size - 1)
-    first = xp.floor(position)
-    taps = first.astype("int32"), xp.ceil(position).astype("int32"), position - first
-    # XLA works out traced taps again for every pixel. The barrier spares it part of that.
-    return taps if xp is np else lax.optimization_barrier(taps)
-
-
-def _resize(planes: jax.Array, low: Any, high: Any, outputs: int, axis: int) -> jax.Array:
-    """Stretches [low, high) of an axis of `[n, h, w]` planes over `outputs` pixels."""
-    *taps, weight = _taps(low, high, planes.shape[axis], outputs)
-    near, far = (jnp.take(planes, tap, axis, mode="clip") for tap in taps)
-    weight = jnp.expand_dims(weight, [a for a in range(3) if a != axis])
-    return near + weight * (far - near)
-
-
 def _decode_image(
     protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *source: jax.Array, how: Decoding
 ) -> jax.Array:
@@ -67,8 +45,8 @@ def _decode_image(
     values = dense_logits(protos, coeffs)
     values = jax.nn.sigmoid(values) if how.sigmoid else values
     values = zero_outside(values, windows) if how.crop_before else values
-    values = _resize(values, corners[0], corners[2], how.size[1], axis=2)
-    values = _resize(values, corners[1], corners[3], how.size[0], axis=1)
+    values = stretch(values, corners[0], corners[2], how.size[1], axis=2)
+    values = stretch(values, corners[1], corners[3], how.size[0], axis=1)
     masks = (values > how.threshold) & jnp.isfinite(corners).all()
     masks = masks if how.crop_before else masks & inside_windows(windows, how.size)
     if how.output == "labels":

@@ -11,18 +11,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.crop import inside_windows
 from jaxops._primitives.definition import Op, instantiate, is_linear, is_zero, zero_tangent
 from jaxops._primitives.elements import sum_dtype
-from jaxops._primitives.head import (
+from jaxops._primitives.logits import (
     contract,
     dense_logits,
     head_batch_rank,
     partial_sums,
     without_padding,
-    zero_outside,
 )
 from jaxops._primitives.lowering import CustomCall
+from jaxops._primitives.windows import inside_windows, zero_outside
 
 
 def _same_integer(a: jax.Array, b: jax.Array) -> jax.Array:

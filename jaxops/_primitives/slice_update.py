@@ -11,10 +11,10 @@ from jaxops._primitives.elements import is_whole_bytes, moves_bits
 from jaxops._primitives.index_map import too_many_axes
 from jaxops._primitives.lowering import CustomCall
 from jaxops._primitives.strided_slice import (
-    Box,
+    Selection,
     ascending,
-    box_batch_rank,
     every_axis,
+    slice_batch_rank,
     sliced_shape,
     strided_slice,
     unslice_lax,
@@ -22,19 +22,19 @@ from jaxops._primitives.strided_slice import (
 
 
 @moves_bits
-def _slice_update_lax(x: jax.Array, value: jax.Array, *, box: Box) -> jax.Array:
-    value = jnp.broadcast_to(value, sliced_shape(x.shape, box))
-    if all(abs(axis.step) == 1 for axis in box):
-        corner = [axis.lowest for axis in every_axis(x.shape, box)]
-        return lax.dynamic_update_slice(x, ascending(value, box), corner)
-    in_box = unslice_lax(jnp.ones([axis.count for axis in box], bool), box=box)
-    return jnp.where(in_box, unslice_lax(value, box=box), x)
+def _slice_update_lax(x: jax.Array, value: jax.Array, *, selection: Selection) -> jax.Array:
+    value = jnp.broadcast_to(value, sliced_shape(x.shape, selection))
+    if all(abs(axis.step) == 1 for axis in selection):
+        corner = [axis.lowest for axis in every_axis(x.shape, selection)]
+        return lax.dynamic_update_slice(x, ascending(value, selection), corner)
+    selected = unslice_lax(jnp.ones([axis.count for axis in selection], bool), selection=selection)
+    return jnp.where(selected, unslice_lax(value, selection=selection), x)
 
 
-def _slice_update_call(x: Any, value: Any, *, box: Box) -> CustomCall | str:
+def _slice_update_call(x: Any, value: Any, *, selection: Selection) -> CustomCall | str:
     if not is_whole_bytes(x.dtype):
         return f"dtype {x.dtype}"
-    axes = every_axis(x.shape, box)
+    axes = every_axis(x.shape, selection)
     touched = [not a.is_whole or n != a.count for a, n in zip(axes, value.shape, strict=True)]
     attributes = {
         "start": [axis.start for axis in axes],
@@ -46,8 +46,8 @@ def _slice_update_call(x: Any, value: Any, *, box: Box) -> CustomCall | str:
 
 slice_update = Op(
     "slice_update",
-    result=lambda x, value, box: (x.shape, x.dtype),
-    batch_rank=box_batch_rank,
+    result=lambda x, value, selection: (x.shape, x.dtype),
+    batch_rank=slice_batch_rank,
     lax_form=_slice_update_lax,
     custom_call=_slice_update_call,
 )

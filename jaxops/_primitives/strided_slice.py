@@ -34,61 +34,65 @@ class Stride(NamedTuple):
 
 
 # One for each of the last axes.
-Box = tuple[Stride, ...]
+Selection = tuple[Stride, ...]
 
 
-def sliced_shape(shape: Shape, box: Box) -> Shape:
-    return shape[: len(shape) - len(box)] + tuple(axis.count for axis in box)
+def sliced_shape(shape: Shape, selection: Selection) -> Shape:
+    return shape[: len(shape) - len(selection)] + tuple(axis.count for axis in selection)
 
 
-def _unsliced_shape(shape: Shape, box: Box) -> Shape:
-    return shape[: len(shape) - len(box)] + tuple(axis.extent for axis in box)
+def _unsliced_shape(shape: Shape, selection: Selection) -> Shape:
+    return shape[: len(shape) - len(selection)] + tuple(axis.extent for axis in selection)
 
 
-def box_batch_rank(x: Any, *others: Any, box: Box) -> int:
-    return x.ndim - len(box)
+def slice_batch_rank(x: Any, *others: Any, selection: Selection) -> int:
+    return x.ndim - len(selection)
 
 
-def every_axis(shape: Shape, box: Box) -> Box:
-    return tuple(Stride(0, 1, size, size) for size in shape[: len(shape) - len(box)]) + box
+def every_axis(shape: Shape, selection: Selection) -> Selection:
+    return (
+        tuple(Stride(0, 1, size, size) for size in shape[: len(shape) - len(selection)]) + selection
+    )
 
 
-def ascending(x: jax.Array, box: Box) -> jax.Array:
-    """Reverses the axes that the box walks backwards."""
-    return lax.rev(x, [a for a, axis in enumerate(every_axis(x.shape, box)) if axis.step < 0])
-
-
-@moves_bits
-def _slice_lax(x: jax.Array, *, box: Box) -> jax.Array:
-    bounds = [(a.lowest, a.lowest + a.span, abs(a.step)) for a in every_axis(x.shape, box)]
-    return ascending(lax.slice(x, *zip(*bounds, strict=True)), box)
+def ascending(x: jax.Array, selection: Selection) -> jax.Array:
+    """Reverses the axes that the selection walks backwards."""
+    return lax.rev(x, [a for a, axis in enumerate(every_axis(x.shape, selection)) if axis.step < 0])
 
 
 @moves_bits
-def unslice_lax(x: jax.Array, *, box: Box) -> jax.Array:
+def _slice_lax(x: jax.Array, *, selection: Selection) -> jax.Array:
+    bounds = [(a.lowest, a.lowest + a.span, abs(a.step)) for a in every_axis(x.shape, selection)]
+    return ascending(lax.slice(x, *zip(*bounds, strict=True)), selection)
+
+
+@moves_bits
+def unslice_lax(x: jax.Array, *, selection: Selection) -> jax.Array:
     config = [
-        (a.lowest, a.extent - a.lowest - a.span, abs(a.step) - 1) for a in every_axis(x.shape, box)
+        (a.lowest, a.extent - a.lowest - a.span, abs(a.step) - 1)
+        for a in every_axis(x.shape, selection)
     ]
-    return lax.pad(ascending(x, box), jnp.zeros((), x.dtype), config)
+    return lax.pad(ascending(x, selection), jnp.zeros((), x.dtype), config)
 
 
-def _slice_call(x: Any, *, box: Box) -> Any:
-    maps = [AxisMap(axis.start, axis.step) for axis in box]
-    return index_map.remap_call(x, sliced_shape(x.shape, box), maps)
+def _slice_call(x: Any, *, selection: Selection) -> Any:
+    maps = [AxisMap(axis.start, axis.step) for axis in selection]
+    return index_map.remap_call(x, sliced_shape(x.shape, selection), maps)
 
 
-def _unslice_call(x: Any, *, box: Box) -> Any:
+def _unslice_call(x: Any, *, selection: Selection) -> Any:
     # Result index o holds element (o - start) / step, where that is whole.
     maps = [
-        AxisMap(-a.start, 1, a.step) if a.step > 0 else AxisMap(a.start, -1, -a.step) for a in box
+        AxisMap(-a.start, 1, a.step) if a.step > 0 else AxisMap(a.start, -1, -a.step)
+        for a in selection
     ]
-    return index_map.remap_call(x, _unsliced_shape(x.shape, box), maps)
+    return index_map.remap_call(x, _unsliced_shape(x.shape, selection), maps)
 
 
 strided_slice = Op(
     "strided_slice",
-    result=lambda x, box: (sliced_shape(x.shape, box), x.dtype),
-    batch_rank=box_batch_rank,
+    result=lambda x, selection: (sliced_shape(x.shape, selection), x.dtype),
+    batch_rank=slice_batch_rank,
     lax_form=_slice_lax,
     custom_call=_slice_call,
 )
@@ -99,8 +103,8 @@ strided_slice.def_transpose(
 
 strided_slice_transpose: Op = Op(
     "strided_slice_transpose",
-    result=lambda x, box: (_unsliced_shape(x.shape, box), x.dtype),
-    batch_rank=box_batch_rank,
+    result=lambda x, selection: (_unsliced_shape(x.shape, selection), x.dtype),
+    batch_rank=slice_batch_rank,
     lax_form=unslice_lax,
     custom_call=_unslice_call,
 )

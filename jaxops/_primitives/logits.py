@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.crop import inside_windows
 from jaxops._primitives.elements import sum_dtype
 
 
@@ -31,10 +30,6 @@ def without_padding(coeffs: jax.Array, windows: jax.Array, size: tuple[int, ...]
         jnp.maximum(y1, 0) < jnp.minimum(y2, size[0])
     )
     return jnp.where(has_pixels, coeffs, 0)
-
-
-def zero_outside(planes: jax.Array, windows: jax.Array) -> jax.Array:
-    return jnp.where(inside_windows(windows, planes.shape[-2:]), planes, 0)
 
 
 def partial_sums(protos: Any, windows: Any, per_channel: bool) -> Callable[[str], Any]:

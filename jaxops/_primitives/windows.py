@@ -1,0 +1,34 @@
+"""Windows, and the stacks of masks that they apply to. `xla_ffi/common/window.h` is the twin."""
+
+from typing import Any, get_args
+
+import jax
+import jax.numpy as jnp
+
+from jaxops.typing import Layout
+
+LAYOUTS = get_args(Layout)
+
+# Window coordinates are int32, and kernels step a tile past the edge.
+MAX_SIDE = 2**31 - 257
+
+
+def inside_windows(windows: jax.Array, size: tuple[int, ...], layout: Layout = "NHW") -> jax.Array:
+    """Whether each pixel is in each window: `[..., n, h, w]` or `[..., h, w, n]`."""
+    row_axis, column_axis = (-2, -1) if layout == "NHW" else (-3, -2)
+    x1, y1, x2, y2 = (jnp.expand_dims(windows[..., i], (row_axis, column_axis)) for i in range(4))
+
+    def between(low: jax.Array, high: jax.Array, axis: int, length: int) -> jax.Array:
+        shape = [length if a == axis else 1 for a in range(-low.ndim, 0)]
+        at = jax.lax.broadcasted_iota("int32", shape, axis + low.ndim)
+        return (low <= at) & (at < high)
+
+    return between(y1, y2, row_axis, size[0]) & between(x1, x2, column_axis, size[1])
+
+
+def mask_size(masks: Any, layout: Layout) -> tuple[int, ...]:
+    return tuple(masks.shape[-2:] if layout == "NHW" else masks.shape[-3:-1])
+
+
+def zero_outside(planes: jax.Array, windows: jax.Array) -> jax.Array:
+    return jnp.where(inside_windows(windows, planes.shape[-2:]), planes, 0)

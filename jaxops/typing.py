@@ -1,0 +1,6 @@
+"""The types of the public functions' arguments."""
+
+from typing import Literal
+
+Implementation = Literal["ffi", "xla", "auto"]
+Layout = Literal["NHW", "HWN"]
