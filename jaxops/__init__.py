@@ -8,12 +8,13 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from jaxops._boxes import box_mask, box_windows, sanitize_coordinates
 from jaxops._crop import crop, crop_windows
+from jaxops._implementation import use_implementation
 from jaxops._mask_head import assemble_masks, decode_masks, mask_bce
 from jaxops._pad import constant_pad1d, constant_pad2d, constant_pad3d, pad
 from jaxops._padded_slice import padded_slice
 from jaxops._shapes import chunk, squeeze, unsqueeze
 from jaxops._slice import slice, slice_update, strided_slice
-from jaxops._utilities import build_info, export_checks, use_implementation
+from jaxops._utilities import build_info, export_checks
 from jaxops._version import __version__
 
 __all__ = [

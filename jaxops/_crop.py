@@ -6,9 +6,9 @@ import jax
 from jax.typing import ArrayLike
 
 from jaxops import _arguments, _boxes
+from jaxops._implementation import chosen_implementation
 from jaxops._primitives import crop as primitives
 from jaxops._primitives.windows import LAYOUTS, mask_size
-from jaxops._utilities import chosen_implementation
 
 
 def _checked_masks(caller: str, masks: Any, layout: str) -> tuple[jax.Array, tuple[int, ...]]:

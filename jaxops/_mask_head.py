@@ -9,11 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._implementation import chosen_implementation
 from jaxops._primitives import assemble, decode
 from jaxops._primitives import mask_bce as loss
 from jaxops._primitives.elements import FLOATS, is_whole_bytes, sum_dtype
 from jaxops._primitives.windows import LAYOUTS
-from jaxops._utilities import chosen_implementation
 
 
 def _head(caller: str, protos: Any, coeffs: Any, windows: Any) -> tuple[jax.Array, jax.Array, Any]:

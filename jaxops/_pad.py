@@ -9,11 +9,11 @@ from jax.extend.core import InconclusiveDimensionOperation
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._implementation import chosen_implementation
 from jaxops._primitives.constant_pad import constant_pad, padded_shape
 from jaxops._primitives.definition import MAX_BYTES, require_addressable
 from jaxops._primitives.index_map import MODES, period_of
 from jaxops._primitives.mode_pad import mode_pad
-from jaxops._utilities import chosen_implementation
 
 _ALIASES = {"edge": "replicate", "wrap": "circular"}
 
@@ -87,7 +87,7 @@ def _checked_pair(caller: str, axis: int, size: int, pair: Pair, mode: str) -> P
 def _pad(
     caller: str, x: jax.Array, pairs: list[Pair], mode: str, value: Any, implementation: str | None
 ) -> jax.Array:
-    implementation = chosen_implementation(caller, implementation)
+    implementation = chosen_implementation(caller, implementation, x)
     fill = _arguments.fill(caller, value, x.dtype) if mode == "constant" else None
     return _check_and_bind(x, fill, caller, tuple(pairs), mode, implementation)
 

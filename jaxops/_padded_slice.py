@@ -9,11 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._implementation import chosen_implementation
 from jaxops._pad import checked_mode
 from jaxops._primitives import padded_slice as primitives
 from jaxops._primitives.definition import require_addressable
 from jaxops._primitives.index_map import period_of
-from jaxops._utilities import chosen_implementation
 
 _CALLER = "padded_slice"
 
@@ -115,7 +115,7 @@ def padded_slice(
             f"and {len(axes)}"
         )
     fill = _arguments.fill(_CALLER, value if mode == "constant" else 0, x.dtype)
-    implementation = chosen_implementation(_CALLER, implementation)
+    implementation = chosen_implementation(_CALLER, implementation, x)
     if not axes:
         return x
     # Host integers are reduced exactly here, before JAX would narrow them to 32 bits.

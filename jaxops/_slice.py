@@ -8,10 +8,10 @@ import jax
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._implementation import chosen_implementation
 from jaxops._primitives import slice_update as update_primitives
 from jaxops._primitives import strided_slice as primitives
 from jaxops._primitives.strided_slice import Selection, Stride
-from jaxops._utilities import chosen_implementation
 
 _TRACED_HINT = "; padded_slice takes traced starts"
 
@@ -108,7 +108,7 @@ def strided_slice(
     [1.] [1. 1. 1.]
     """
     caller = "strided_slice"
-    implementation = chosen_implementation(caller, implementation)
+    implementation = chosen_implementation(caller, implementation, x)
     if isinstance(x, (list, tuple)):
         if _arguments.integers(caller, "axes", axes) != [0]:
             raise ValueError(f"{caller}: a list of arrays is sliced with axes=[0], got {axes}")
@@ -141,7 +141,7 @@ def slice(x: ArrayLike, slice_tup_list: Any, *, implementation: str | None = Non
     if len(bounds) > x.ndim:
         raise ValueError(f"slice: there must be at most {x.ndim} slices, got {len(bounds)}")
     return _take(
-        x, _selection("slice", x.shape, bounds), chosen_implementation("slice", implementation)
+        x, _selection("slice", x.shape, bounds), chosen_implementation("slice", implementation, x)
     )
 
 
@@ -176,7 +176,7 @@ def slice_update(
         raise ValueError(
             f"{caller}: value must broadcast to the slice's shape {shape}, got {given.shape}"
         )
-    implementation = chosen_implementation(caller, implementation)
+    implementation = chosen_implementation(caller, implementation, x, given)
     if 0 in shape:
         return x  # a call that launches nothing would leave a CUDA graph empty
     if x.ndim == 0:

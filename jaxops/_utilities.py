@@ -1,36 +1,11 @@
-"""Choosing an implementation, exporting, and reporting what is installed."""
+"""Exporting, and reporting what is installed."""
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 
-from jaxops import _arguments
-from jaxops._primitives import lowering, native
+from jaxops._primitives import native
 from jaxops._version import __version__
-
-# Part of the key of every `jit` cache, so a function is traced again under another setting.
-_default = jax.make_user_context(None)
-
-
-def _checked(caller: str, name: str | None) -> str | None:
-    return _arguments.choice(
-        caller, "implementation", name, (None, "ffi", "xla", *lowering.stand_ins)
-    )
-
-
-def chosen_implementation(caller: str, name: str | None) -> str | None:
-    return _default.value if name is None else _checked(caller, name)
-
-
-def use_implementation(name: str | None) -> AbstractContextManager[Any]:
-    """A context in which `implementation=None` means `name`: "ffi", "xla" or None.
-
-    >>> with jaxops.use_implementation("xla"):
-    ...     print(jaxops.pad(jnp.arange(3), (1, 1)))
-    [0 0 1 2 0]
-    """
-    return _default(_checked("use_implementation", name))
 
 
 def export_checks() -> list[jax.export.DisabledSafetyCheck]:

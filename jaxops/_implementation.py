@@ -1,0 +1,58 @@
+"""Choosing between the custom calls and the `lax` forms."""
+
+import os
+import threading
+from contextlib import AbstractContextManager
+from typing import Any, get_args
+
+import jax
+
+from jaxops import _arguments
+from jaxops.typing import Implementation
+
+
+def _checked(caller: str, name: Any, argument: str = "implementation") -> Implementation | None:
+    return _arguments.choice(caller, argument, name, (None, *get_args(Implementation)))
+
+
+_VARIABLE = "JAXOPS_IMPLEMENTATION"
+_PROCESS_DEFAULT = _checked("jaxops", os.environ.get(_VARIABLE) or None, _VARIABLE)
+
+# Part of the key of every `jit` cache, so a function is traced again under another setting.
+_setting = jax.make_user_context(None)
+
+
+def chosen_implementation(
+    caller: str, name: Implementation | None, *copied: Any
+) -> Implementation | None:
+    """`copied` is given by pads and slices: the operands whose elements they move."""
+    name = _checked(caller, name) or _setting.value or _PROCESS_DEFAULT
+    # An eager call is a program of its own, with no neighbour for a `lax` form to fuse with.
+    return None if name == "auto" and copied and not _arguments.is_traced(copied) else name
+
+
+class _Scope(threading.local):
+    """JAX's own context remembers one earlier value, so each entry needs a new one."""
+
+    def __init__(self, name: Implementation | None) -> None:
+        self._name = name
+        self._entered: list[Any] = []
+
+    def __enter__(self) -> None:
+        self._entered.append(_setting(self._name))
+        self._entered[-1].__enter__()
+
+    def __exit__(self, *failure: object) -> None:
+        self._entered.pop().__exit__(*failure)
+
+
+def use_implementation(name: Implementation | None) -> AbstractContextManager[Any]:
+    """A context in which `implementation=None` means `name`: "ffi", "xla" or "auto".
+
+    >>> with jaxops.use_implementation("xla"):
+    ...     print(jaxops.pad(jnp.arange(3), (1, 1)))
+    [0 0 1 2 0]
+
+    None restores the process's default, which the variable `JAXOPS_IMPLEMENTATION` sets.
+    """
+    return _Scope(_checked("use_implementation", name))
