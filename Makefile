@@ -2,11 +2,21 @@
 PYTHON ?= python3
 ARGS ?=
 
-BIN := $(CURDIR)/.venv/bin
-PIP := $(BIN)/python -m pip install --quiet
-export PATH := $(PATH):$(BIN)
+# Without a GPU, only the targets that check the CUDA build wait for one.
+ifeq ($(origin JAXOPS_CUDA),undefined)
+export JAXOPS_CUDA := $(if $(shell command -v nvidia-smi),AUTO,OFF)
+test-all test-versions test-install wheel: JAXOPS_CUDA := AUTO
+endif
 
-.PHONY: demo train test bench lint format sanitize test-versions test-install gpu-check package host-cuda
+BIN := $(CURDIR)/.venv/bin
+PIP := $(BIN)/python -m pip install --no-compile
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4
+CORES := $(shell getconf _NPROCESSORS_ONLN)
+export PATH := $(PATH):$(BIN)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
+
+.PHONY: demo train test test-all bench lint format package develop host-cuda sanitize clang-check \
+	mac-check nvcc-check wheel test-versions test-install gpu-check
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -14,8 +24,11 @@ demo: package .venv/.demo
 train: package .venv/.train
 	$(BIN)/python -m examples.train_masks $(ARGS)
 
-test: package host-cuda $(addprefix .venv/.,test sass demo train bench)
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+test: package host-cuda .venv/.test
+	$(PYTEST) --quick $(ARGS)
+
+test-all: package host-cuda $(addprefix .venv/.,test sass demo train bench lint)
+	$(PYTEST) $(ARGS)
 
 bench: package .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -32,47 +45,79 @@ format: .venv/.lint
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
-# $(1) names the folder, and $(2) the sanitizer.
+# Without isolation and in a lasting folder, so that a rebuild compiles only what changed. The
+# build's progress shows only with --verbose. Once `make develop` has run, the install stays editable.
+EDITABLE = $(if $(wildcard .venv/.editable),--config-settings=editable.rebuild=true --editable)
+package: .venv/.tools
+	@echo "Building jaxops, with JAXOPS_CUDA=$(JAXOPS_CUDA)"
+	@$(PIP) --verbose --no-build-isolation --no-deps --config-settings=build-dir=build/package \
+		--config-settings=install.strip=false $(EDITABLE) .
+
+develop: .venv/.test
+	touch .venv/.editable
+	$(MAKE) package
+
+# $(1) names the folder, $(2) is JAXOPS_CHECK, and $(3) has further options.
 define build_testing
-	$(BIN)/cmake -S xla_ffi/testing -B build/testing-$(1) -G Ninja --log-level=WARNING \
-		-DJAXOPS_SANITIZE=$(2) -DPython_EXECUTABLE=$(BIN)/python
-	$(BIN)/cmake --build build/testing-$(1) --parallel $$(getconf _NPROCESSORS_ONLN) -- --quiet
+	@$(BIN)/cmake -S xla_ffi/testing -B build/testing-$(1) -G Ninja --log-level=WARNING \
+		-DJAXOPS_CHECK=$(2) -DPython_EXECUTABLE=$(BIN)/python $(3)
+	@$(BIN)/cmake --build build/testing-$(1)
 endef
 
 host-cuda: .venv/.tools
-	$(call build_testing,host,)
+	$(call build_testing,host,host)
 
 CASES ?= 6000
+EMULATE_AVX512 ?= $(if $(shell grep -s avx512vl /proc/cpuinfo),OFF,$(if $(filter x86_64,$(shell uname -m)),ON,OFF))
 sanitize: .venv/.tools
 	$(call build_testing,thread,thread)
 	setarch --addr-no-randomize build/testing-thread/parallel_check
-	$(call build_testing,address,address)
-	build/testing-address/pages_check
-	build/testing-address/kernel_check $(CASES)
+	$(call build_testing,address,address,-DJAXOPS_EMULATE_AVX512=$(EMULATE_AVX512))
+	printf '%s\n' 0 $$(($(CASES) / 2)) | xargs -P 2 -n 1 build/testing-address/kernel_check $$(($(CASES) / 2))
 
-# One wheel on several JAX releases. PYTHON must be 3.12 or later.
-JAX ?= jax==0.10.2 jax==0.11.2 jax
-test-versions: host-cuda
+CLANG ?= clang++
+clang-check: .venv/.tools
+	$(call build_testing,clang,plain,-DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_CXX_FLAGS=-stdlib=libc++)
+	build/testing-clang/kernel_check $$(($(CASES) / 2))
+
+mac-check: .venv/.cross
+	scripts/mac-check $(BIN)/python
+
+# Builds the CUDA module alone, for the oldest and the newest GPUs that nvcc 12 is given.
+NVCC ?= nvcc
+nvcc-check: .venv/.tools
+	$(BIN)/cmake -S xla_ffi -B build/nvcc -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+		-DJAXOPS_CUDA=ON -DCMAKE_CUDA_COMPILER=$(NVCC) "-DJAXOPS_CUDA_ARCHITECTURES=52-virtual;90-real" \
+		-DPython_EXECUTABLE=$(BIN)/python -Dnanobind_DIR=$$($(BIN)/python -m nanobind --cmake_dir)
+	$(BIN)/cmake --build build/nvcc --target _cuda
+	cd build/nvcc && $(BIN)/python -c 'import _cuda; print(len(_cuda.handlers), _cuda.probe(0))'
+
+# With PYTHON 3.12 or later, the wheel is on the stable ABI and serves every later Python too.
+wheel: .venv/.wheel
+	rm -rf dist build/wheel/*.whl
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build/wheel --config-settings=build-dir=build/wheel .
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+# The wheel on several JAX releases. PYTHON must be 3.12 or later.
+JAX ?= 0.10.2 0.11.2 newest
+test-versions: wheel host-cuda
 	scripts/test-versions "$(PYTHON)" "$(JAX)" $(ARGS)
 
-test-install:
-	scripts/test-install "$(PYTHON)"
+test-install: wheel
+	scripts/test-install "$(PYTHON)" $(ARGS)
 
 gpu-check:
-	scripts/gpu-check "$(PYTHON)" $(ARGS)
-
-# Without isolation and in a lasting folder, so that a rebuild compiles only what changed.
-package: .venv/.tools
-	@echo "Building jaxops. The first build takes a few minutes."
-	$(PIP) --no-build-isolation --no-deps --config-settings=build-dir=build/package .
+	$(PYTHON) scripts/gpu_check.py $(ARGS)
 
 # The oldest supported JAX, since what is built against its headers loads in all later ones.
 .venv/.tools:
-	$(PYTHON) -m venv .venv
-	$(PIP) jax==0.10.2 jaxlib==0.10.2 scikit-build-core nanobind cmake ninja
-	touch $@
+	@echo "Installing JAX and the build tools into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(PIP) --quiet jax==0.10.2 jaxlib==0.10.2 scikit-build-core nanobind cmake ninja
+	@touch $@
 
 # One of pyproject.toml's extras.
 .venv/.%: pyproject.toml .venv/.tools
-	$(PIP) $$($(BIN)/python scripts/extra.py $*)
-	touch $@
+	@echo "Installing the $* extra"
+	@$(PIP) --quiet $$($(BIN)/python scripts/extra.py $*)
+	@touch $@

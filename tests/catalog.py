@@ -9,9 +9,10 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.support import random_windows
+from tests.support import DTYPES, random_windows
 
 HEIGHT, WIDTH, CHANNELS, INSTANCES = 6, 10, 3, 5
+FLOATS = ("float32", "float64", "bfloat16", "float16")
 
 
 def real(*shape):
@@ -38,10 +39,25 @@ class Entry:
     reference: Callable
     makers: tuple[Callable, ...]
     floats: int = 1  # how many of the first arguments are differentiated
-    linear: bool = True
+    linear: bool = True  # in those, together
+    dtypes: tuple[str, ...] = tuple(DTYPES)  # that the float32 arguments may have instead
+    partitions: bool = True  # its kernel is also used in a program for several devices
+    in_place: bool = False  # its result takes the memory of a donated first argument
+    loops: bool = False  # its lax form has a `while`
+    # A variant whose gradient with respect to the first argument needs no forward call.
+    transposable: Callable | None = None
+    # Cuts the arguments down, so that a batch of 65,536 is quick.
+    shrink: Callable = lambda *arguments: arguments
 
     def arguments(self, batch=(), seed=0):
         return [make(batch, seed + place) for place, make in enumerate(self.makers)]
+
+    def tangent(self, x, *rest):
+        return jax.jvp(lambda x: self.function(x, *rest), (x,), (x,))[1]
+
+    def programs(self):
+        """Functions that between them reach every target that this entry has."""
+        return [self.function, *[self.gradient, self.tangent] * bool(self.floats)]
 
     def gradient(self, *arguments):
         """Of the sum of squares of the result, so that the forward call is needed too."""
@@ -52,6 +68,12 @@ class Entry:
         return jax.grad(energy, range(self.floats))(*arguments)
 
 
+def shrink_head(protos, coeffs, windows, *truth):
+    few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * len(windows))]
+    return few + ([truth[0][:, :2, :2], truth[1][:, :1]] if truth else [])
+
+
+ON_LOGITS = {"linear": False, "dtypes": FLOATS, "shrink": shrink_head}
 IMAGE, HEAD = real(HEIGHT, WIDTH, CHANNELS), real(INSTANCES, CHANNELS)
 PAIRS = [(2, -1), (3, 12), (0, 0)]
 BOX = np.s_[::2, 8:1:-3]
@@ -94,6 +116,7 @@ ENTRIES = [
         lambda x, v: oracle.slice_update(x, v, BOX),
         (IMAGE, real(3, CHANNELS)),
         floats=2,
+        in_place=True,
     ),
     Entry(
         "padded_slice",
@@ -109,12 +132,20 @@ ENTRIES = [
         (IMAGE, whole(-30, 30, 1)),
     ),
     Entry(
+        "padded_slice_shared",
+        lambda x, s: jax.vmap(lambda at: jaxops.padded_slice(x, at, 3, 0, mode="wrap"))(s),
+        lambda x, s: np.stack([oracle.padded_slice(x, [at], [3], [0], "circular") for at in s]),
+        (real(26, 2), whole(-30, 30, 18)),
+        partitions=False,
+    ),
+    Entry(
         "assemble_masks",
         lambda p, c, w: jaxops.assemble_masks(p, c, w, activation="sigmoid"),
         lambda p, c, w: oracle.assemble_masks(p, c, w, "sigmoid"),
         (IMAGE, HEAD, windows),
         floats=2,
-        linear=False,
+        transposable=jaxops.assemble_masks,
+        **ON_LOGITS,
     ),
     Entry(
         "mask_bce",
@@ -122,7 +153,7 @@ ENTRIES = [
         oracle.mask_bce,
         (IMAGE, HEAD, windows, whole(0, 3, HEIGHT, WIDTH), whole(0, 3, INSTANCES)),
         floats=2,
-        linear=False,
+        **ON_LOGITS,
     ),
     Entry(
         "decode_masks",
@@ -130,7 +161,7 @@ ENTRIES = [
         lambda p, c, w: oracle.decode_values(p, c, w, (12, 20), "before") > 0,
         (IMAGE, HEAD, windows),
         floats=0,
-        linear=False,
+        **ON_LOGITS,
     ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}

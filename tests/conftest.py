@@ -1,12 +1,12 @@
-import ctypes
-import pathlib
+import os
+import subprocess
 
 import hypothesis
 import jax
 import pytest
 
-import jaxops
-from jaxops._primitives import lowering, native
+from tests.cuda_on_host import using
+from tests.support import ROOT
 
 jax.config.update("jax_num_cpu_devices", 4)
 
@@ -21,40 +21,62 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-HOST_LIBRARY = pathlib.Path(__file__).parents[1] / "build/testing-host/libcuda_on_host.so"
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 ON_GPU = jax.default_backend() == "gpu"
 
 # On a GPU, "ffi" is the CUDA kernels themselves.
 KERNELS = ["ffi"] if ON_GPU else ["ffi", "cuda_on_host"]
 
 
-class Handler(ctypes.Structure):
-    _fields_ = (("target", ctypes.c_char_p), ("function", ctypes.c_void_p))
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the exhaustive tests")
+    parser.addoption("--instant-failures", action="store_true", help="print each as it happens")
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
 
 
-def pytest_configure():
-    if ON_GPU:
-        return
-    if not HOST_LIBRARY.exists():
-        raise pytest.UsageError(f"{HOST_LIBRARY} is missing: `make host-cuda` builds it")
-    get_table = ctypes.CDLL(str(HOST_LIBRARY)).jaxops_host_handlers
-    get_table.restype = ctypes.POINTER(Handler)
-    table = get_table()[: len(native.cpu.handlers)]
-    native.register(
-        {"host_" + h.target.decode(): jax.ffi.pycapsule(h.function) for h in table}, "cpu"
-    )
-    lowering.stand_ins["cuda_on_host"] = "host_"
+class FailurePrinter:
+    """For a run that may be cut off before its summary."""
+
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            print(f"\nFAILED {report.nodeid}\n{report.longreprtext[-2000:]}", flush=True)
+
+
+def pytest_configure(config):
+    if config.getoption("--instant-failures") and not IS_WORKER:
+        config.pluginmanager.register(FailurePrinter())
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        slow = {
+            item for item in items if {"exhaustive", "huge"} & {m.name for m in item.iter_markers()}
+        }
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
+
+
+def pytest_sessionstart():
+    """Rebuilds the host-run CUDA kernels, so that they are never older than their source."""
+    if not ON_GPU and not IS_WORKER:
+        subprocess.run(["make", "--silent", "-C", ROOT, "host-cuda"], check=True)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(params=[*KERNELS, "xla"])
 def implementation(request):
-    with jaxops.use_implementation(request.param):
+    with using(request.param):
         yield request.param
 
 
 @pytest.fixture(params=KERNELS)
 def kernel(request):
-    with jaxops.use_implementation(request.param):
+    with using(request.param):
         yield request.param
 
 

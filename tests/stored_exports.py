@@ -1,11 +1,14 @@
 """Run as a module, this stores an export for each custom-call target that has none yet."""
 
+import contextlib
+
 import jax
 import numpy as np
 
 import jaxops
 from jaxops._primitives import native
 from tests.catalog import ENTRIES
+from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT
 
 FOLDER = ROOT / "tests/data/exports"
@@ -14,19 +17,19 @@ FOLDER = ROOT / "tests/data/exports"
 def candidates():
     """Each entry with its gradient and its tangent, batched so that example axes are stored too."""
     for entry in ENTRIES:
-
-        def tangent(x, *rest, entry=entry):
-            return jax.jvp(lambda x: entry.function(x, *rest), (x,), (x,))[1]
-
-        for function in [entry.function, *[entry.gradient, tangent] * bool(entry.floats)]:
+        for function in entry.programs():
             yield jax.vmap(function), entry.arguments((2,))
+
+
+def calling(target):
+    return [
+        pair for pair in candidates() if f"@{target}(" in jax.jit(pair[0]).lower(*pair[1]).as_text()
+    ]
 
 
 def store(target):
     """Stores, as one function, every candidate that calls `target`."""
-    chosen = [
-        pair for pair in candidates() if f"@{target}(" in jax.jit(pair[0]).lower(*pair[1]).as_text()
-    ]
+    chosen = calling(target)
     inputs, structure = jax.tree.flatten([arguments for _, arguments in chosen])
 
     @jax.jit
@@ -50,5 +53,7 @@ if __name__ == "__main__":
     jax.config.update("jax_traceback_in_locations_limit", 0)
     for target in native.cpu.handlers:
         if not (FOLDER / f"{target}.npz").exists():
-            store(target)
+            # A target that only CUDA uses is stored for both platforms, so that the CPU can run it.
+            with contextlib.nullcontext() if calling(target) else lowered_as_for_cuda():
+                store(target)
             print("stored", target)

@@ -11,18 +11,14 @@ import sysconfig
 import pytest
 
 from jaxops._primitives import native
+from tests.support import ROOT
 
 SEARCHED = os.pathsep.join([sysconfig.get_path("purelib") + "/nvidia/cu13/bin", os.environ["PATH"]])
 CUOBJDUMP = shutil.which("cuobjdump", path=SEARCHED)
 KERNELS = {
-    "crop_planar",
-    "crop_interleaved",
-    "remap",
-    "fold",
-    "update",
-    "mask_head",
-    "add_slots",
-    "decode",
+    name
+    for path in (ROOT / "xla_ffi/cuda").rglob("*.cu*")
+    for name in re.findall(r"__global__[^;{]*?(\w+)_kernel\(", path.read_text())
 }
 
 pytestmark = pytest.mark.skipif(
@@ -36,7 +32,7 @@ def dump(*options):
 
 
 def family(symbol):
-    return re.search(r"\d([a-z_]+)_kernelI", symbol)[1]
+    return re.search(r"\d([a-z_]+)_kernel[IE]", symbol)[1]
 
 
 @functools.cache
@@ -48,8 +44,8 @@ def instructions():
     return families
 
 
-def test_built_for_ampere_hopper_and_later():
-    assert set(re.findall(r"sm_(\d+)\.cubin", dump("-lelf"))) >= {"80", "90"}
+def test_built_for_turing_ampere_hopper_and_later():
+    assert set(re.findall(r"sm_(\d+)\.cubin", dump("-lelf"))) >= {"75", "80", "90"}
     assert "sm_90.ptx" in dump("-lptx")
 
 
@@ -67,7 +63,7 @@ def test_copy_paths_move_128_bits_and_never_divide():
         for symbol, sass in instructions()[name]:
             # Integer division starts from a floating-point reciprocal, at either width.
             assert "MUFU.RCP" not in sass, symbol
-            is_narrow = "Li1EE" in symbol or (name == "update" and "Bits128" not in symbol)
+            is_narrow = "Li1E" in symbol or (name == "update" and "Bits128" not in symbol)
             assert is_narrow or (
                 re.search(r"LDG\S*\.128", sass) and re.search(r"STG\S*\.128", sass)
             ), symbol

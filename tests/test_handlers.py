@@ -1,10 +1,15 @@
 """Handlers trust nothing: these call the targets directly, as a damaged export would."""
 
+import functools
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
 
-from jaxops._primitives import lowering, native
+from jaxops._primitives import native
+from tests.catalog import ENTRIES
+from tests.cuda_on_host import PREFIX, lowered_as_for_cuda
 
 F32, I32 = "float32", "int32"
 PROTOS, COEFFS, WINDOWS, MASKS = ((4, 5, 3), F32), ((2, 3), F32), ((2, 4), I32), ((2, 4, 5), F32)
@@ -12,7 +17,7 @@ LOSS, LOSSES = [PROTOS, COEFFS, WINDOWS, ((4, 5), I32), ((2,), I32)], ((2,), F32
 MAP = {"start": [0, -1], "step": [1, 1], "dilation": [1, 1], "trim_before": [0, 0],
        "trim_after": [0, 0], "traced": [0, 0], "mode": [1]}  # fmt: skip
 
-# For each target, the operands, results and attributes of a valid call.
+# The operands, results and attributes of valid calls. Other targets get theirs from the catalogue.
 VALID = {
     "crop": ([MASKS, WINDOWS], [MASKS], {"layout": [0]}),
     "remap": ([((3, 4), F32), ((), F32)], [((3, 6), F32)], {**MAP, "has_fill": [1]}),
@@ -40,8 +45,34 @@ VALID = {
 }
 
 
+NAMES = [target.removeprefix("jaxops_").removesuffix("_v1") for target in native.cpu.handlers]
+
+
+@functools.cache
+def catalogue_calls():
+    calls, ffi_lowering = {}, jax.ffi.ffi_lowering
+
+    def recording(target, **options):
+        def rule(ctx, *operands, **attributes):
+            types = ([(a.shape, a.dtype) for a in side] for side in (ctx.avals_in, ctx.avals_out))
+            calls.setdefault(target, (*types, attributes))
+            return ffi_lowering(target, **options)(ctx, *operands, **attributes)
+
+        return rule
+
+    with mock.patch.object(jax.ffi, "ffi_lowering", recording), lowered_as_for_cuda():
+        for entry in ENTRIES:
+            for function in entry.programs():
+                jax.jit(lambda *a, function=function: function(*a)).lower(*entry.arguments())
+    return calls
+
+
+def target_of(name):
+    return f"jaxops_{name}" + "_v1" * (f"jaxops_{name}_v1" in native.cpu.handlers)
+
+
 def call(kernel, name, operands, results, attributes):
-    target = f"{lowering.stand_ins.get(kernel, '')}jaxops_{name}_v1"
+    target = PREFIX * (kernel == "cuda_on_host") + target_of(name)
     function = jax.ffi.ffi_call(target, [jax.ShapeDtypeStruct(*result) for result in results])
     attributes = {
         k: np.array(v, np.int64) if isinstance(v, list) else v for k, v in attributes.items()
@@ -52,23 +83,24 @@ def call(kernel, name, operands, results, attributes):
 
 def assert_refused(kernel, name, *arguments, cause=""):
     with pytest.raises(
-        (jax.errors.JaxRuntimeError, ValueError), match=f"jaxops_{name}_v1: .*{cause}"
+        (jax.errors.JaxRuntimeError, ValueError), match=f"{target_of(name)}: .*{cause}"
     ):
         call(kernel, name, *arguments)
 
 
-def test_every_target_is_covered():
-    assert {f"jaxops_{name}_v1" for name in VALID} == set(native.cpu.handlers)
+def test_the_catalogue_reaches_every_target():
+    assert set(catalogue_calls()) == set(native.cpu.handlers)
 
 
-@pytest.mark.parametrize("name", VALID)
+@pytest.mark.parametrize("name", NAMES)
 def test_each_buffer_and_attribute_is_checked(kernel, name):
-    operands, results, attributes = VALID[name]
-    assert not call(kernel, name, operands, results, attributes)[0].any()
+    operands, results, attributes = VALID.get(name) or catalogue_calls()[target_of(name)]
+    first, *_ = call(kernel, name, operands, results, attributes)
+    assert name not in VALID or not first.any()
     buffers = [*operands, *results]
     for place, (shape, dtype) in enumerate(buffers):
         wrong = [((*shape, 7, 1), dtype), (shape, "complex64"), (shape, "int4")]
-        if name not in ("remap", "fold"):  # their maps are defined for any extents
+        if shape and "dilation" not in attributes:  # an index map is defined for any extents
             wrong.append(((*shape[:-1], shape[-1] + 1), dtype))
         for buffer in wrong:
             changed = [*buffers[:place], buffer, *buffers[place + 1 :]]
@@ -87,7 +119,7 @@ def test_each_buffer_and_attribute_is_checked(kernel, name):
             {k: v for k, v in attributes.items() if k != key},
             cause=key,
         )
-        assert_refused(kernel, name, operands, results, {**attributes, key: [0, 0, 0]}, cause=key)
+        assert_refused(kernel, name, operands, results, {**attributes, key: [0] * 9}, cause=key)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 import jaxops
 from tests import oracle
 from tests.catalog import assert_close, for_each
+from tests.cuda_on_host import using
 from tests.support import assert_same_bits, python_output, random_bits
 
 
@@ -39,8 +40,10 @@ def test_calls_from_8_python_threads(kernel):
     def work(seed):
         masks, windows = random_bits((8, 200, 300), "int32", seed), [[seed, 9, 250, 190 - seed]] * 8
         for _ in range(5):
-            cropped = jaxops.crop_windows(masks, windows, implementation=kernel)
-            result = jaxops.strided_slice(cropped, 2, None, None, -1, implementation=kernel)
+            with using(kernel):
+                result = jaxops.strided_slice(
+                    jaxops.crop_windows(masks, windows), 2, None, None, -1
+                )
             assert np.array_equal(result, oracle.crop_windows(masks, windows)[..., ::-1])
 
     with ThreadPoolExecutor(8) as pool:
@@ -61,18 +64,15 @@ def test_a_batch_beyond_65535(kernel, entry):
 
 
 @for_each(lambda entry: not entry.linear)
-def test_a_mask_head_batch_beyond_65535(kernel, entry):
-    protos, coeffs, _, *targets = entry.arguments((7,))
-    few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * 7)]
-    few += [targets[0][:, :2, :2], targets[1][:, :1]] if targets else []
+def test_a_nonlinear_batch_beyond_65535(kernel, entry):
+    few = entry.shrink(*entry.arguments((7,)))
     step, repeats = jax.jit(jax.vmap(entry.function)), np.arange(65_541) % 7
-    assert_close(step(*(a[repeats] for a in few)), step(*few)[repeats])
+    assert_close(step(*(a[repeats] for a in few)), jax.tree.map(lambda a: a[repeats], step(*few)))
 
 
 @pytest.mark.parametrize("name", ["crop", "assemble", "decode"])
 @pytest.mark.parametrize("donate", [False, True], ids=["fresh", "recycled"])
 def test_large_results_are_zero_outside_the_windows(name, donate):
-    """Kernels leave fresh pages as the system zeroed them, and must zero any others."""
     side, n = 1024, 40 if name == "decode" else 10
     windows = np.int32([[7 * i, 20 * i, 300 + 9 * i, 150 + 21 * i] for i in range(n)])
     head = jnp.ones((side, side, 1)), jnp.ones((n, 1)), windows

@@ -28,15 +28,15 @@ def test_one_custom_call_however_batched(entry, platform, count):
     function = entry.function
     for depth in range(3):
         text = lowered(function, *entry.arguments((2,) * depth), platform=platform)
-        assert len(calls(text)) == count and "while" not in text
+        assert len(calls(text)) == count
+        assert ("while" in text) == (entry.loops and not count)
         function = jax.vmap(function)
 
 
 @for_each(lambda entry: entry.floats)
 @pytest.mark.parametrize(("platform", "count"), PLATFORMS)
 def test_one_custom_call_for_each_transpose(entry, platform, count):
-    # The sigmoid's derivative needs the masks as well.
-    function = jaxops.assemble_masks if entry.name == "assemble_masks" else entry.function
+    function = entry.transposable or entry.function
     cotangent = jax.eval_shape(jax.vmap(function), *entry.arguments((2,)))
 
     def pull_back(cotangent, x, *rest):

@@ -1,13 +1,15 @@
 """Loading the compiled module, and the settings that it reads."""
 
 import re
-import shutil
 
 import pytest
 
 import jaxops
+from jaxops import _self_check
 from jaxops._primitives import native
+from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT, python_output, run_python
+from tests.test_lowering import calls, lowered
 
 
 def test_self_check_in_the_baseline_instruction_set_without_huge_pages():
@@ -30,11 +32,19 @@ def test_a_missing_module_is_a_clear_error():
         native._load("_absent")
 
 
-def test_a_stale_module_is_a_clear_error(tmp_path):
-    shutil.copytree(ROOT / "jaxops", tmp_path / "jaxops")
-    (tmp_path / "jaxops/_version.py").write_text('__version__ = "99"')
-    message = run_python("-c", "import jaxops", cwd=tmp_path).stderr
-    assert f"jaxops 99 found a stale compiled module, built for {jaxops.__version__}" in message
+def test_a_stale_module_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(native, "__version__", "99")
+    message = f"jaxops 99 found a stale compiled module, built for {jaxops.__version__}"
+    with pytest.raises(ImportError, match=message):
+        native._load("_cpu")
+
+
+def test_the_self_check_reaches_every_target():
+    checks, x = _self_check.all_checks().values(), _self_check.example_image()
+    with lowered_as_for_cuda():
+        assert set(calls(lowered(lambda x: [check(x) for check in checks], x))) == set(
+            native.cpu.handlers
+        )
 
 
 def test_only_public_jax_is_used():

@@ -183,6 +183,4 @@ def test_an_axis_beyond_int32_is_traced_or_refused():
     fill_gradient = jax.grad(lambda v, x: jaxops.pad(x, (1, 1), value=v).sum())
     assert jax.eval_shape(fill_gradient, 1.0, long).shape == ()
     with pytest.raises(ValueError, match="needs jax_enable_x64"):
-        jax.jit(lambda x: jaxops.pad(x, (0, 2**31), "edge", implementation="xla")).lower(
-            jnp.ones(3)
-        )
+        jax.jit(lambda x: jaxops.padded_slice(x, 0, 2**30, implementation="xla")).lower(jnp.ones(3))

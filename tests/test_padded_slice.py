@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 
 import jaxops
 from tests import oracle
-from tests.support import DTYPES, MODES, assert_moves_like, assert_same_bits, shapes
+from tests.conftest import ON_GPU
+from tests.support import DTYPES, MODES, assert_moves_like, assert_same_bits, shapes, small_integers
 
 
 @settings(max_examples=20)
@@ -73,3 +76,51 @@ def test_a_shared_image_is_not_copied(kernel):
     for function in (patches, gradient):
         memory = jax.jit(function).lower(images, starts).compile().memory_analysis()
         assert memory.temp_size_in_bytes < images.nbytes / 4
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("shape", "sizes", "axes"),
+    [
+        ((70, 131, 3), (3, 4), (0, 1)),
+        ((3, 61, 170), (9, 12), (1, 2)),
+        ((30_000,), (25,), (0,)),
+        ((25, 3, 27, 26), (2, 5, 1, 8), (0, 1, 2, 3)),
+    ],
+)
+def test_the_gradient_of_many_shared_patches(kernel, mode, shape, sizes, axes):
+    """The CPU lists them by tile and CUDA bins them, for each of two images."""
+    extents = np.array([shape[axis] for axis in axes])
+    starts = np.random.default_rng(0).integers(-extents // 4, 5 * extents // 4, (2, 60, len(axes)))
+    cotangent = small_integers(
+        (2, 60, *(dict(zip(axes, sizes, strict=True)).get(a, n) for a, n in enumerate(shape)))
+    )
+
+    def gradient(cotangent):
+        patch = functools.partial(jaxops.padded_slice, sizes=sizes, axes=axes, mode=mode)
+        patches = jax.vmap(jax.vmap(patch, (None, 0)))
+        return jax.vjp(lambda x: patches(x, starts), jnp.zeros((2, *shape)))[1](cotangent)[0]
+
+    result = jax.jit(gradient)(cotangent)
+    assert ("binned" in jax.jit(gradient).lower(cotangent).as_text()) == (kernel != "ffi" or ON_GPU)
+    with jaxops.use_implementation("xla"):
+        assert_same_bits(result, jax.jit(gradient)(cotangent))
+
+
+@pytest.mark.parametrize("start", [9, -20])
+def test_a_neighbouring_dynamic_slice_keeps_its_clamp(implementation, start):
+    x = np.arange(10, dtype=np.int32)
+
+    @jax.jit
+    def run(x, i, zero):
+        inner = jax.lax.dynamic_slice(x, [i], [4], allow_negative_indices=False)
+        patch = jaxops.padded_slice(x, zero + 2, 1)
+        return (
+            jaxops.padded_slice(inner, zero, 1),
+            jax.vmap(lambda at: jaxops.padded_slice(inner, at + 1, 1, mode="edge"))(zero[None])[0],
+            jaxops.pad(inner, (-1, -2), "reflect"),
+            jax.lax.dynamic_slice(patch, [i], [1]),
+        )
+
+    first = np.clip(start, 0, 6)
+    assert np.ravel(run(x, start, 0)).tolist() == [first, first + 1, first + 1, 2]

@@ -47,7 +47,7 @@ def run_sharded(function, mesh, arguments, specs, may_gather=False):
 def test_a_sharded_batch_is_not_gathered(implementation, entry, kind):
     arguments, step = entry.arguments((8,)), with_gradient(entry, jax.vmap)
     result, text = run_sharded(step, make_mesh(kind), arguments, [P("data")] * len(arguments))
-    assert ("jaxops_" in text) == (implementation != "xla")
+    assert ("jaxops_" in text) == (implementation != "xla" and entry.partitions)
     assert_close(result, jax.jit(step)(*arguments))
     assert_close(result[0], looped(entry.reference, [0] * len(arguments), arguments))
     assert all(leaf.addressable_shards[0].data.shape[0] == 2 for leaf in jax.tree.leaves(result))
@@ -150,6 +150,23 @@ def test_second_derivatives_of_the_loss(kind):
 
     arguments = entry.arguments((4,))
     result, _ = run_sharded(curvature, make_mesh(kind), arguments, [P("data")] * 5)
+    assert_close(result, jax.jit(curvature)(*arguments))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("planes", [(), (3,)], ids=["ids", "planes"])
+def test_second_derivatives_with_unplaced_integers(kind, planes):
+    protos, coeffs, windows, _, index = BY_NAME["mask_bce"].arguments((4,))
+    targets = (
+        abs(small_integers((4, *planes, *protos.shape[1:3]), "float32" if planes else "int32")) % 2
+    )
+
+    def curvature(protos, coeffs, targets):
+        gradient = jax.grad(lambda p: jaxops.mask_bce(p, coeffs, windows, targets, index).sum())
+        return jax.jvp(gradient, (protos,), (protos,))[1]
+
+    arguments = protos, coeffs, targets
+    result, _ = run_sharded(curvature, make_mesh(kind), arguments, [P("data")] * 3)
     assert_close(result, jax.jit(curvature)(*arguments))
 
 

@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxops._primitives import index_map
 from jaxops._primitives.definition import Batcher, Op, Shape, is_linear, type_of
-from jaxops._primitives.elements import moves_bits
+from jaxops._primitives.elements import is_whole_bytes, moves_bits
 
 Pads = tuple[tuple[int, int], ...]
 
@@ -46,6 +46,10 @@ def _constant_pad_lax(x: jax.Array, fill: jax.Array, *, pads: Pads) -> jax.Array
     if any(isinstance(n, int) and n + min(a, 0) + min(b, 0) <= 0 for n, (a, b) in ends):
         return fills
     config = [(0, 0, 0)] * (x.ndim - len(pads)) + [(*pair, 0) for pair in pads]
+    if not is_whole_bytes(x.dtype):  # XLA's GPU compiler aborts on a negative pad of these
+        kept = [(max(-a, 0), n + min(b, 0)) for n, (a, b, _) in zip(x.shape, config, strict=True)]
+        x = lax.slice(x, *zip(*kept, strict=True))
+        config = [(max(a, 0), max(b, 0), 0) for a, b, _ in config]
     if fill.ndim == 0:
         return lax.pad(x, fill, config)
     return jnp.where(_from_source(shape, pads), lax.pad(x, jnp.zeros((), x.dtype), config), fills)

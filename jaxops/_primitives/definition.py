@@ -1,4 +1,4 @@
-"""Defines primitives. With `lowering`, this is all that touches `jax.interpreters`.
+"""Defines primitives.
 
 Every primitive treats some leading axes as a batch, and its parameters speak only of the axes
 after those. So `vmap` adds a leading axis and binds again, and sharding splits those axes.
@@ -6,7 +6,7 @@ after those. So `vmap` adds a leading axis and binds again, and sharding splits 
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir, xla
 from jax.sharding import PartitionSpec
 
 from jaxops._primitives import lowering
+from jaxops.typing import Implementation
 
 Shape = tuple[int, ...]
 Rule = Callable[..., Any]
@@ -100,11 +101,22 @@ class Op:
             mlir.register_lowering(primitive, rule, platform=platform)
         self.def_batching(self._batch_every_operand)
 
-    def __call__(self, *operands: Any, implementation: str | None, **params: Any) -> Any:
-        avals = [jax.typeof(x) for x in operands]
-        if any(not aval.sharding.mesh.empty for aval in avals):
-            operands = _agree(operands, avals, self._batch_rank(*avals, **params))
+    def __call__(self, *operands: Any, implementation: Implementation | None, **params: Any) -> Any:
+        operands = self.agreed(operands, params, place_integers=False)
         return self.primitive.bind(*operands, implementation=implementation, **params)
+
+    def agreed(
+        self, operands: Sequence[Any], params: Mapping[str, Any], place_integers: bool
+    ) -> tuple[Any, ...]:
+        """Gives operands one batch sharding and one set of varying axes.
+
+        Unplaced integers have no cotangent, and XLA splits them where they are used. So a
+        primitive leaves them as they are, and only `jnp` code needs `place_integers`.
+        """
+        avals = [jax.typeof(x) for x in operands]
+        if all(aval.sharding.mesh.empty for aval in avals):
+            return tuple(operands)
+        return _agree(operands, avals, self._batch_rank(*avals, **params), place_integers)
 
     def def_jvp(self, rule: Rule) -> Rule:
         ad.primitive_jvps[self.primitive] = rule
@@ -157,7 +169,9 @@ class Op:
     ) -> Any:
         return self(*map(batcher.repeated, operands, dims), **params)
 
-    def _abstract_eval(self, *avals: Any, implementation: str | None, **params: Any) -> Any:
+    def _abstract_eval(
+        self, *avals: Any, implementation: Implementation | None, **params: Any
+    ) -> Any:
         del implementation
         mesh_holder = next((a for a in avals if not a.sharding.mesh.empty), avals[0])
         batch_spec = _batch_spec(avals, self._batch_rank(*avals, **params))
@@ -193,20 +207,18 @@ def _spec_for(shape: Shape, batch_spec: Sequence[Any]) -> PartitionSpec:
     return PartitionSpec(*entries, *[None] * (len(shape) - len(entries)))
 
 
-def _agree(operands: Sequence[Any], avals: Sequence[Any], batch_rank: int) -> tuple[Any, ...]:
-    """Gives operands one batch sharding and one set of varying axes.
-
-    Both casts are JAX's own, so their transposes return each cotangent to its operand's type.
-    """
+def _agree(
+    operands: Sequence[Any], avals: Sequence[Any], batch_rank: int, place_integers: bool
+) -> tuple[Any, ...]:
+    # Both casts are JAX's own, so their transposes return each cotangent to its operand's type.
     mesh = next(aval.sharding.mesh for aval in avals if not aval.sharding.mesh.empty)
     batch_spec = _batch_spec(avals, batch_rank)
     varying = frozenset().union(*(aval.manual_axis_type.varying for aval in avals))
     agreed = []
     for x, aval in zip(operands, avals, strict=True):
         spec = _spec_for(aval.shape, batch_spec)
-        # Unplaced integers have no cotangent, and XLA splits them where they are used.
         is_free = aval.sharding.mesh.empty and jnp.issubdtype(aval.dtype, jnp.integer)
-        if spec != aval.sharding.spec and not is_free:
+        if spec != aval.sharding.spec and (place_integers or not is_free):
             x = jax.sharding.reshard(x, jax.sharding.NamedSharding(mesh, spec))
         if missing := varying - aval.manual_axis_type.varying:
             x = jax.lax.pcast(x, tuple(missing), to="varying")

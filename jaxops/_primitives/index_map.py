@@ -18,6 +18,9 @@ MODES = ("constant", "reflect", "symmetric", "replicate", "circular")
 # Kernels take this many axes, counted after runs of untouched ones merge.
 MAX_AXES = 24
 
+# Half the range of an int32, to leave room for a start and for a period of twice the axis.
+LONG_AXIS = 2**30
+
 
 class AxisMap(NamedTuple):
     start: int = 0
@@ -82,8 +85,7 @@ def source_index(mode: str, position: Any, size: int, xp: Any = jnp) -> Any:
 
 def positions(shape: Sequence[int], axis: int) -> jax.Array:
     """The index along `axis`, in a shape that broadcasts to `shape`."""
-    # Half the range, to leave room for a start and for a period of twice the axis.
-    long = isinstance(shape[axis], int) and shape[axis] >= 2**30
+    long = isinstance(shape[axis], int) and shape[axis] >= LONG_AXIS
     if long and jax.dtypes.canonicalize_dtype("int64") != "int64":
         raise ValueError(f"jaxops: a lax form needs jax_enable_x64 for an axis of {shape[axis]}")
     along = [size if a == axis % len(shape) else 1 for a, size in enumerate(shape)]

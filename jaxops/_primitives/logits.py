@@ -8,6 +8,9 @@ import jax.numpy as jnp
 
 from jaxops._primitives.elements import sum_dtype
 
+# A CUDA block adds its tiles up in float32, so this bounds the error on a large image.
+_MAX_TILES_IN_A_SLOT = 128
+
 
 def head_batch_rank(first: Any, second: Any, windows: Any, *others: Any, **params: Any) -> int:
     return windows.ndim - 2
@@ -46,6 +49,8 @@ def partial_sums(protos: Any, windows: Any, per_channel: bool) -> Callable[[str]
         else:
             parts, most = -(-height // 8), 16
         slots = min(max(parts, 1), most) if isinstance(parts, int) else most
+        if platform == "cuda" and isinstance(parts, int):
+            slots = max(slots, parts // _MAX_TILES_IN_A_SLOT)
         shape = (*batch, slots, windows.shape[-2], *[channels] * per_channel)
         return shape, sum_dtype(protos.dtype)
 

@@ -6,7 +6,7 @@ the last two, with respect to anything but their linear operands, come from thei
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from jaxops._primitives.logits import (
     without_padding,
 )
 from jaxops._primitives.lowering import CustomCall
-from jaxops._primitives.windows import inside_windows, zero_outside
+from jaxops._primitives.windows import zero_outside
 
 
 def _same_integer(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -43,40 +43,58 @@ def _dense_targets(targets: jax.Array, index: jax.Array, dtype: Any) -> jax.Arra
     return jnp.where(present, take(targets, nearest).astype(dtype), 0)
 
 
-def _logits_and_targets(*operands: jax.Array) -> tuple[jax.Array, jax.Array]:
-    protos, coeffs, windows, targets, index = operands
-    logits = dense_logits(protos, without_padding(coeffs, windows, protos.shape[-3:-1]))
-    return logits, _dense_targets(targets, index, logits.dtype)
+class _Loss(NamedTuple):
+    """The operands with which all three primitives start, or their tangents."""
+
+    protos: Any
+    coeffs: Any
+    windows: Any
+    targets: Any
+    index: Any
+
+    def unpadded(self, per_instance: jax.Array) -> jax.Array:
+        return without_padding(per_instance, self.windows, self.protos.shape[-3:-1])
 
 
-def _slopes(*operands: jax.Array) -> jax.Array:
+def _split(operands: Sequence[Any]) -> tuple[_Loss, Sequence[Any]]:
+    """The loss's operands, and those after them, in which the primitive is linear."""
+    count = len(_Loss._fields)
+    return _Loss(*operands[:count]), operands[count:]
+
+
+_NO_COTANGENTS = _Loss(None, None, None, None, None)
+
+
+def _logits_and_targets(loss: _Loss) -> tuple[jax.Array, jax.Array]:
+    logits = dense_logits(loss.protos, loss.unpadded(loss.coeffs))
+    return logits, _dense_targets(loss.targets, loss.index, logits.dtype)
+
+
+def _slopes(loss: _Loss) -> jax.Array:
     """sigmoid(z) - t inside the windows, arranged so that a correct logit cancels nothing."""
-    z, t = _logits_and_targets(*operands)
+    z, t = _logits_and_targets(loss)
     tail = jax.nn.sigmoid(jnp.where(z > 0, -z, z))
-    return zero_outside(jnp.where(z > 0, (1 - t) - tail, tail - t), operands[2])
+    return zero_outside(jnp.where(z > 0, (1 - t) - tail, tail - t), loss.windows)
 
 
-def _loss_lax(*operands: jax.Array) -> jax.Array:
-    z, t = _logits_and_targets(*operands)
+def _loss_lax(loss: _Loss) -> jax.Array:
+    z, t = _logits_and_targets(loss)
     terms = ((z > 0) - t) * z + jnp.log1p(jnp.exp(-jnp.abs(z)))
-    return zero_outside(terms, operands[2]).sum((-2, -1))
+    return zero_outside(terms, loss.windows).sum((-2, -1))
 
 
-def _tangent_lax(*operands: jax.Array) -> jax.Array:
-    protos, coeffs, windows, _, _, dprotos, dcoeffs = operands
-    coeffs, dcoeffs = (without_padding(c, windows, protos.shape[-3:-1]) for c in (coeffs, dcoeffs))
-    dlogits = dense_logits(dprotos, coeffs) + dense_logits(protos, dcoeffs)
-    return zero_outside(_slopes(*operands[:5]) * dlogits, windows).sum((-2, -1))
+def _tangent_lax(loss: _Loss, dprotos: jax.Array, dcoeffs: jax.Array) -> jax.Array:
+    coeffs, dcoeffs = loss.unpadded(loss.coeffs), loss.unpadded(dcoeffs)
+    dlogits = dense_logits(dprotos, coeffs) + dense_logits(loss.protos, dcoeffs)
+    return zero_outside(_slopes(loss) * dlogits, loss.windows).sum((-2, -1))
 
 
-def _gradient_lax(*operands: jax.Array) -> list[jax.Array]:
-    protos, coeffs, windows, _, _, weights = operands
-    size = protos.shape[-3:-1]
-    weights = without_padding(weights[..., None], windows, size)[..., None]
-    slopes = jnp.where(inside_windows(windows, size), _slopes(*operands[:5]) * weights, 0)
-    dprotos = contract("...nhw,...nk->...hwk", slopes, without_padding(coeffs, windows, size))
-    dcoeffs = without_padding(contract("...nhw,...hwk->...nk", slopes, protos), windows, size)
-    return [dprotos.astype(protos.dtype), dcoeffs.astype(protos.dtype)]
+def _gradient_lax(loss: _Loss, weights: jax.Array) -> list[jax.Array]:
+    weights = loss.unpadded(weights[..., None])[..., None]
+    slopes = zero_outside(_slopes(loss) * weights, loss.windows)
+    dprotos = contract("...nhw,...nk->...hwk", slopes, loss.unpadded(loss.coeffs))
+    dcoeffs = loss.unpadded(contract("...nhw,...hwk->...nk", slopes, loss.protos))
+    return [dprotos.astype(loss.protos.dtype), dcoeffs.astype(loss.protos.dtype)]
 
 
 def _define(name: str, lax_form: Callable[..., Any], is_gradient: bool = False) -> Op:
@@ -89,11 +107,15 @@ def _define(name: str, lax_form: Callable[..., Any], is_gradient: bool = False) 
         workspace = partial_sums(protos, windows, per_channel=is_gradient)
         return CustomCall(f"jaxops_{name}_v1", {}, workspace=workspace)
 
+    def from_operands(*operands: jax.Array) -> Any:
+        loss, linear = _split(operands)
+        return lax_form(loss, *linear)
+
     return Op(
         name,
         result=result,
         batch_rank=head_batch_rank,
-        lax_form=lax_form,
+        lax_form=from_operands,
         custom_call=custom_call,
         multiple_results=is_gradient,
         keeps_weak_type=False,
@@ -107,33 +129,40 @@ mask_bce_gradient = _define("mask_bce_gradient", _gradient_lax, is_gradient=True
 
 @mask_bce.def_jvp
 def _loss_jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
-    losses = mask_bce(*primals, **params)
-    if all(map(is_zero, tangents[:2])):
+    losses, (dprotos, dcoeffs, *_) = mask_bce(*primals, **params), tangents
+    if is_zero(dprotos) and is_zero(dcoeffs):
         return losses, zero_tangent(losses)
-    return losses, mask_bce_tangent(*primals, *map(instantiate, tangents[:2]), **params)
+    return losses, mask_bce_tangent(*primals, instantiate(dprotos), instantiate(dcoeffs), **params)
 
 
 @mask_bce_tangent.def_transpose
 def _tangent_transpose(weights: jax.Array, *operands: Any, **params: Any) -> Any:
-    gradients = mask_bce_gradient(*operands[:5], weights, **params)
-    pairs = zip(gradients, operands[5:], strict=True)
-    return [None] * 5 + [gradient if is_linear(operand) else None for gradient, operand in pairs]
+    loss, tangents = _split(operands)
+    pairs = zip(mask_bce_gradient(*loss, weights, **params), tangents, strict=True)
+    return [*_NO_COTANGENTS, *(gradient if is_linear(t) else None for gradient, t in pairs)]
 
 
 @mask_bce_gradient.def_transpose
 def _gradient_transpose(cotangents: Sequence[jax.Array], *operands: Any, **params: Any) -> Any:
-    return [None] * 5 + [mask_bce_tangent(*operands[:5], *cotangents, **params)]
+    loss, _ = _split(operands)
+    return [*_NO_COTANGENTS, mask_bce_tangent(*loss, *cotangents, **params)]
 
 
 def _def_second_order(op: Op, lax_form: Callable[..., Any]) -> None:
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
         result, terms = op(*primals, **params), []
-        if not all(map(is_zero, tangents[5:])):
-            terms.append(op(*primals[:5], *map(instantiate, tangents[5:]), **params))
-        if not all(map(is_zero, tangents[:2])):
-            head, dhead = tuple(primals[:2]), tuple(map(instantiate, tangents[:2]))
+        loss, linear = _split(op.agreed(primals, {}, place_integers=True))
+        dloss, dlinear = _split(tangents)
+        if not all(map(is_zero, dlinear)):
+            terms.append(op(*loss, *map(instantiate, dlinear), **params))
+        if not (is_zero(dloss.protos) and is_zero(dloss.coeffs)):
+
+            def of_head(protos: jax.Array, coeffs: jax.Array) -> Any:
+                return lax_form(loss._replace(protos=protos, coeffs=coeffs), *linear)
+
+            dhead = instantiate(dloss.protos), instantiate(dloss.coeffs)
             with jax.numpy_dtype_promotion("standard"):
-                terms.append(jax.jvp(lambda *h: lax_form(*h, *primals[2:]), head, dhead)[1])
+                terms.append(jax.jvp(of_head, (loss.protos, loss.coeffs), dhead)[1])
         if not terms:
             return result, jax.tree.map(zero_tangent, result)
         return result, jax.tree.map(lambda first, *rest: sum(rest, first), *terms)

@@ -1,7 +1,7 @@
 """Padding with the array's own elements, and its transpose, which sums each element's copies."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,6 @@ from jaxops._primitives.constant_pad import Pads, negated, pad_batch_rank, padde
 from jaxops._primitives.definition import Op
 from jaxops._primitives.elements import moves_bits, sum_dtype
 from jaxops._primitives.index_map import AxisMap
-
-# A border that falls into more runs than this is added by a scatter instead of by slices.
-_MAX_RUNS = 4
 
 _MAX_TABLE = 4096
 
@@ -38,39 +35,89 @@ def _sources(mode: str, size: int, pair: tuple[int, int], at: Any, xp: Any = jnp
     return axis.trim_before + index_map.source_index(mode, at + axis.start, kept, xp)
 
 
+class _Run(NamedTuple):
+    """Result indices [begin, end) read the source from `first` on, in steps of 1, 0 or -1."""
+
+    begin: int
+    end: int
+    first: int
+    step: int
+
+    @property
+    def lowest(self) -> int:
+        return self.first + min(self.step, 0) * (self.end - self.begin - 1)
+
+
+def _period(mode: str, size: int, pair: tuple[int, int]) -> int | None:
+    """After which the result repeats, unless it is at most three runs however long it is."""
+    axis = _axis_map(mode, *pair)
+    kept = size - axis.trim_before - axis.trim_after
+    return None if mode == "replicate" or kept == 1 else index_map.period_of(mode, kept)
+
+
+def _runs(mode: str, size: int, pair: tuple[int, int], begin: int, end: int) -> Iterator[_Run]:
+    axis, period = _axis_map(mode, *pair), _period(mode, size, pair)
+    kept = size - axis.trim_before - axis.trim_after
+    while begin < end:
+        position = begin + axis.start
+        position = position % period if period else position
+        if 0 <= position < kept:
+            count, step = kept - position, 1
+        elif period:
+            count, step = period - position, -1
+        else:
+            count, step = -position if position < 0 else end, 0
+        first = int(_sources(mode, size, pair, np.int64(begin), np))
+        yield _Run(begin, min(begin + count, end), first, step)
+        begin += count
+
+
+def _pad_by_runs(x: jax.Array, axis: int, pair: tuple[int, int], mode: str) -> jax.Array:
+    size = x.shape[axis]
+    length = size + sum(pair)
+    span = min(_period(mode, size, pair) or length, length)
+    parts = []
+    for run in _runs(mode, size, pair, 0, span):
+        count = run.end - run.begin
+        part = lax.slice_in_dim(x, run.lowest, run.lowest + (count if run.step else 1), axis=axis)
+        part = jnp.flip(part, axis) if run.step < 0 else part
+        parts.append(jnp.broadcast_to(part, (*x.shape[:axis], count, *x.shape[axis + 1 :])))
+    repeats = [-(-length // span) if a == axis else 1 for a in range(x.ndim)]
+    return lax.slice_in_dim(jnp.tile(jnp.concatenate(parts, axis), repeats), 0, length, axis=axis)
+
+
 @moves_bits
 def _mode_pad_lax(x: jax.Array, *, pads: Pads, mode: str) -> jax.Array:
     if 0 in (shape := padded_shape(x.shape, pads)):
         return jnp.zeros(shape, x.dtype)
     for axis, pair in _padded_axes(x, pads):
-        # XLA would work out each index again for every element, so short axes get a table.
-        if isinstance(shape[axis], int) and shape[axis] <= _MAX_TABLE:
-            at = np.arange(shape[axis])
-            sources = _sources(mode, x.shape[axis], pair, at, np).astype("int32")
+        size, length = x.shape[axis], shape[axis]
+        if not isinstance(size, int):
+            sources = _sources(mode, size, pair, index_map.positions([length], 0))
+        elif length > 1 and max(size, length) <= _MAX_TABLE:
+            # A gather from a table is faster than the concatenation of short runs.
+            sources = _sources(mode, size, pair, np.arange(length), np).astype("int32")
         else:
-            sources = _sources(mode, x.shape[axis], pair, index_map.positions([shape[axis]], 0))
+            x = _pad_by_runs(x, axis, pair, mode)
+            continue
         x = x.at[(slice(None),) * axis + (sources,)].get(
             mode="promise_in_bounds", wrap_negative_indices=False
         )
     return x
 
 
-def _runs(sources: np.ndarray) -> list[tuple[int, int, int]]:
-    """Cuts source indices into (begin, end, step) runs of step 1, 0 or -1; at most one too many."""
-    runs: list[tuple[int, int, int]] = []
-    begin = 0
-    while begin < len(sources) and len(runs) <= _MAX_RUNS:
-        steps = np.diff(sources[begin:])
-        step = int(steps[0]) if len(steps) and abs(steps[0]) <= 1 else 1
-        runs.append((begin, begin + 1 + int(np.argmin(np.append(steps == step, False))), step))
-        begin = runs[-1][1]
-    return runs
+def _sum_periods(terms: jax.Array, axis: int, period: int) -> jax.Array:
+    whole = -(-terms.shape[axis] // period)
+    padded = _place(terms, 0, whole * period, axis)
+    periods = padded.reshape(*terms.shape[:axis], whole, period, *terms.shape[axis + 1 :])
+    return periods.sum(axis, promote_integers=False)
 
 
 def _place(part: jax.Array, first: int, size: int, axis: int) -> jax.Array:
     """`part` from index `first` on, in zeros."""
     shape = (*part.shape[:axis], size, *part.shape[axis + 1 :])
-    if part.shape[axis] == 1:  # XLA vectorises a select far better than a pad
+    # XLA vectorises a select far better than a pad.
+    if part.shape[axis] == 1 and size < index_map.LONG_AXIS:
         return jnp.where(index_map.positions(shape, axis) == first, part, 0)
     config = [(0, 0, 0)] * part.ndim
     config[axis] = (first, size - first - part.shape[axis], 0)
@@ -101,17 +148,14 @@ def _fold_axis(
         if low == high:
             continue
         border = finish(lax.slice_in_dim(terms, low, high, axis=axis))
-        sources = _sources(mode, size, pair, np.arange(low, high), np)
-        runs = _runs(sources)
-        if len(runs) > _MAX_RUNS:
-            added.append(_scatter(border, sources, size, axis))
-            continue
-        for first, last, step in runs:
-            part = lax.slice_in_dim(border, first, last, axis=axis)
-            if step == 0:
+        if (period := _period(mode, size, pair)) and high - low > period:
+            border = _sum_periods(border, axis, period)
+        for run in _runs(mode, size, pair, low, low + border.shape[axis]):
+            part = lax.slice_in_dim(border, run.begin - low, run.end - low, axis=axis)
+            if run.step == 0:
                 part = part.sum(axis, keepdims=True, promote_integers=False)
-            part = jnp.flip(part, axis) if step < 0 else part
-            added.append(_place(part, int(sources[first:last].min()), size, axis))
+            part = jnp.flip(part, axis) if run.step < 0 else part
+            added.append(_place(part, run.lowest, size, axis))
     interior = lax.slice_in_dim(terms, begin, end, axis=axis)
     return _place(interior, begin - pair[0] if begin < end else 0, size, axis), added
 

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxops._primitives import index_map
 from jaxops._primitives.definition import Batcher, Op, Shape, is_linear, type_of
 from jaxops._primitives.elements import moves_bits, sum_dtype
+from jaxops._primitives.patch_bins import with_bins
 
 Sizes = tuple[int | None, ...]
 
@@ -71,7 +72,11 @@ def _padded_slice_lax(x: jax.Array, *rest: jax.Array, sizes: Sizes, mode: str) -
     fills = jnp.broadcast_to(index_map.per_example(fill, x.ndim), shape)
     if 0 in x.shape or 0 in shape:
         return fills
-    picked = _gather(x, *starts, sizes=sizes, mode=mode)
+    # XLA turns a gather of one index into a dynamic slice, merges that with a neighbouring one, and
+    # loses the clamping of the neighbour's start.
+    is_one_index = all(size in (1, None) for size in sizes) and fill.size == 1
+    apart: Any = jax.lax.optimization_barrier if is_one_index else lambda array: array
+    picked = apart(_gather(apart(x), *starts, sizes=sizes, mode=mode))
     if mode != "constant":
         return picked
     return jnp.where(_from_source(x.shape, shape, starts, sizes), picked, fills)
@@ -110,7 +115,11 @@ def _padded_slice_call(x: Any, *rest: Any, sizes: Sizes, mode: str) -> Any:
 
 
 def _transpose_call(terms: Any, *starts: Any, sizes: Sizes, mode: str, shared: Any) -> Any:
-    return index_map.fold_call(terms, _source_shape(terms, sizes, shared), _maps(sizes), mode)
+    source = _source_shape(terms, sizes, shared)
+    call = index_map.fold_call(terms, source, _maps(sizes), mode)
+    if isinstance(call, str):
+        return call
+    return with_bins(call, source, terms.shape, _traced_axes(terms.ndim, sizes), shared, mode)
 
 
 def _batch_rank(x: Any, *others: Any, sizes: Sizes, **params: Any) -> int:

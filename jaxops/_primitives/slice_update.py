@@ -24,7 +24,8 @@ from jaxops._primitives.strided_slice import (
 @moves_bits
 def _slice_update_lax(x: jax.Array, value: jax.Array, *, selection: Selection) -> jax.Array:
     value = jnp.broadcast_to(value, sliced_shape(x.shape, selection))
-    if all(abs(axis.step) == 1 for axis in selection):
+    # A dynamic index is an int32.
+    if all(abs(axis.step) == 1 and (axis.is_whole or axis.extent < 2**31) for axis in selection):
         corner = [axis.lowest for axis in every_axis(x.shape, selection)]
         return lax.dynamic_update_slice(x, ascending(value, selection), corner)
     selected = unslice_lax(jnp.ones([axis.count for axis in selection], bool), selection=selection)

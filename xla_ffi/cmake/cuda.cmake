@@ -17,11 +17,18 @@ elseif(cuda_choice STREQUAL "AUTO")
 endif()
 
 if(cuda_choice STREQUAL "ON" OR (CMAKE_CUDA_COMPILER AND NOT cuda_choice STREQUAL "OFF"))
-  set(built_cuda_architectures "${JAXOPS_CUDA_ARCHITECTURES}")
-  set(CMAKE_CUDA_ARCHITECTURES "${built_cuda_architectures}")
+  set(CMAKE_CUDA_ARCHITECTURES 80-real)  # for the test of the compiler
   enable_language(CUDA)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
     message(FATAL_ERROR "The CUDA kernels need nvcc 12 or later, found ${CMAKE_CUDA_COMPILER_VERSION}. "
       "Set JAXOPS_CUDA=PYPI to fetch one, or JAXOPS_CUDA=OFF to build without them.")
+  endif()
+  # Code for sm_X0 runs on every sm_XY, and the PTX of the last on all later GPUs.
+  set(built_cuda_architectures 75-real 80-real 90)
+  if(JAXOPS_CUDA_ARCHITECTURES)
+    set(built_cuda_architectures "${JAXOPS_CUDA_ARCHITECTURES}")
+  elseif(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    # JAX's CUDA 12 plugin also runs on Maxwell, Pascal and Volta, which nvcc 13 has dropped.
+    list(PREPEND built_cuda_architectures 52-virtual 70-real)
   endif()
 endif()

@@ -15,16 +15,18 @@ execute_process(
 add_library(xla_headers INTERFACE)
 target_include_directories(xla_headers SYSTEM INTERFACE "${jaxlib_folder}/include")
 
-file(GLOB planner_sources CONFIGURE_DEPENDS "${root}/common/*.cc")
-file(GLOB cpu_sources CONFIGURE_DEPENDS "${root}/cpu/kernels/*.cc")
-file(GLOB cuda_sources CONFIGURE_DEPENDS "${root}/cuda/*.cu")
+file(GLOB planner_sources CONFIGURE_DEPENDS "${root}/common/*.cc" "${root}/plans/*.cc")
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS "${root}/cpu/kernels/*.cc" "${root}/cpu/support/*.cc")
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS "${root}/cuda/kernels/*.cu")
 add_library(planners OBJECT ${planner_sources})
+
+set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 # Compiles the CPU kernels once for each instruction set and links them into `target`.
 #
 # Where several objects define the same inline function of the standard library, the linker keeps
 # the first. Sets are therefore linked narrowest first, after everything else, and without LTO:
-# no caller then reaches code that needs more than its own set.
+# no caller then reaches code that needs more than its own set. tests/test_cpu_build.py checks that.
 function(link_cpu_kernels target)
   set(isas baseline)
   set(baseline_bytes 16)
@@ -34,7 +36,7 @@ function(link_cpu_kernels target)
     set(avx2_bytes 32)
     set(avx2_flags -mavx2 -mfma -mf16c)
     set(avx512_bytes 64)
-    set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    set(avx512_flags ${avx2_flags} ${avx512_options})
     # GCC 12 warns about its own AVX-512 headers.
     list(APPEND avx512_flags "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   endif()
@@ -46,8 +48,8 @@ function(link_cpu_kernels target)
     target_compile_options(cpu_${isa} PRIVATE ${${isa}_flags} -fno-strict-aliasing -ffp-contract=fast)
     # Or GCC zeroes a few vectors of sums with a call to memset, or a slow string instruction.
     target_compile_options(cpu_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
-    # Parsing the intrinsics headers once for each file would be a third of the build.
-    set_target_properties(cpu_${isa} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    # Parsing these headers once for each file would be a third of the build.
+    target_precompile_headers(cpu_${isa} PRIVATE "${root}/cpu/support/simd.h" "${root}/cpu/parallel.h" "${root}/common/call.h")
     target_link_libraries(${target} PRIVATE cpu_${isa})
   endforeach()
 endfunction()

@@ -35,7 +35,7 @@ struct Buffer {
 
   int rank() const { return static_cast<int>(dims.size()); }
   int64_t count() const { return element_count(dims); }
-  int64_t bytes() const { return checked_product(count(), byte_width(dtype)); }
+  int64_t bytes() const { return checked_product(count(), element_bytes(dtype)); }
   int64_t from_end(int place) const { return dims[dims.size() - place]; }
 
   // Whether this has type `type` and the shape `batch` followed by `trailing`.

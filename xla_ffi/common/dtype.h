@@ -16,9 +16,9 @@ enum class DType {
 };
 // clang-format on
 
-constexpr int byte_width(DType dtype) {
-  constexpr int kWidths[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 8, 16, 1};
-  return kWidths[static_cast<int>(dtype)];
+constexpr int element_bytes(DType dtype) {
+  constexpr int kBytes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 8, 16, 1};
+  return kBytes[static_cast<int>(dtype)];
 }
 
 constexpr bool is_integer(DType dtype) { return dtype >= DType::kS8 && dtype <= DType::kU64; }
@@ -35,10 +35,10 @@ struct Bits128 {
   uint64_t low, high;
 };
 
-// Calls `visit` with a value of the opaque type that is `width` bytes wide.
+// Calls `visit` with a value of the opaque type of so many `bytes`.
 template <class Visit>
-void visit_width(int width, Visit&& visit) {
-  switch (width) {
+void visit_element(int bytes, Visit&& visit) {
+  switch (bytes) {
     case 1: return visit(uint8_t{});
     case 2: return visit(uint16_t{});
     case 4: return visit(uint32_t{});

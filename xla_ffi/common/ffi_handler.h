@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "common/handler_table.h"
-#include "common/targets.h"
+#include "targets.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace jaxops {
@@ -81,7 +81,7 @@ class FfiCall final : public Call {
 };
 
 // A Backend names the `Context` that it asks XLA for, says whether CUDA graphs may capture it
-// (`kCapturable`), and has `run(context, call, plan)`.
+// (`kCapturable`), and has `run(context, target, call)`, where `target` indexes kTargets.
 template <class Backend>
 class HandlerTable {
  public:
@@ -89,33 +89,34 @@ class HandlerTable {
 
  private:
   struct Body {
-    const Target* target;
+    size_t target;
 
     template <class Context>
     ffi::Error operator()(Context context, ffi::RemainingArgs args, ffi::RemainingRets rets,
                           ffi::Dictionary attributes) const {
       try {
-        const FfiCall call(args, rets, attributes);
-        Backend::run(context, call, target->plan(call));
+        FfiCall call(args, rets, attributes);
+        Backend::run(context, target, call);
         return ffi::Error::Success();
       } catch (const std::invalid_argument& error) {
-        return ffi::Error::InvalidArgument(std::string(target->name) + ": " + error.what());
+        return ffi::Error::InvalidArgument(std::string(kTargets[target].name) + ": " +
+                                           error.what());
       } catch (const std::exception& error) {
-        return ffi::Error::Internal(std::string(target->name) + ": " + error.what());
+        return ffi::Error::Internal(std::string(kTargets[target].name) + ": " + error.what());
       }
     }
   };
 
-  static ffi::Ffi* bind(const Target& target) {
+  static ffi::Ffi* bind(size_t target) {
     auto binding =
         ffi::Ffi::Bind().Ctx<typename Backend::Context>().RemainingArgs().RemainingRets().Attrs();
-    if (!Backend::kCapturable) return binding.To(Body{&target}).release();
-    return binding.To(Body{&target}, {ffi::Traits::kCmdBufferCompatible}).release();
+    if (!Backend::kCapturable) return binding.To(Body{target}).release();
+    return binding.To(Body{target}, {ffi::Traits::kCmdBufferCompatible}).release();
   }
 
   template <size_t index>
   static XLA_FFI_Error* entry_point(XLA_FFI_CallFrame* frame) {
-    static ffi::Ffi* const handler = bind(kTargets[index]);
+    static ffi::Ffi* const handler = bind(index);
     return handler->Call(frame);
   }
 

@@ -9,11 +9,11 @@ struct CpuBackend {
   using Context = ffi::ThreadPool;
   static constexpr bool kCapturable = false;
 
-  static void run(ffi::ThreadPool threads, const Call& call, const Plan& plan) {
+  static void run(ffi::ThreadPool threads, size_t target, Call& call) {
     for (const Buffer& result : call.results) cpu::advise_huge_pages(result.data, result.bytes());
     const cpu::Pool pool{threads.num_threads(),
                          [&](std::function<void()> task) { threads.Schedule(std::move(task)); }};
-    cpu::active_isa().run(plan, pool);
+    cpu::active_isa().run(target, call, pool);
   }
 };
 

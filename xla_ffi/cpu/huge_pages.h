@@ -11,18 +11,4 @@ bool huge_pages_enabled();
 
 void advise_huge_pages(void* data, int64_t bytes);
 
-// Addresses that are known to read as zero.
-struct ZeroPages {
-  uintptr_t begin = 0, end = 0;
-
-  bool contain(const void* data, int64_t bytes) const {
-    const uintptr_t address = reinterpret_cast<uintptr_t>(data);
-    return begin <= address && address + bytes <= end;
-  }
-};
-
-// The system zeroes fresh pages as it hands them out, so a result that is mostly zeros need not be
-// zeroed twice. Gives the part of a result, not yet written, of which that is certain.
-ZeroPages find_zero_pages(void* result, int64_t bytes);
-
 }  // namespace jaxops::cpu

@@ -3,23 +3,29 @@
 #include <cstdlib>
 #include <string>
 
+#include "common/overlap.h"
+#include "targets.h"
+
 namespace jaxops::cpu {
 
-// clang-format off
-namespace baseline { void run_plan(const Plan&, const Pool&); }
-namespace avx2 { void run_plan(const Plan&, const Pool&); }
-namespace avx512 { void run_plan(const Plan&, const Pool&); }
-// clang-format on
+void Isa::run(size_t target, Call& call, const Pool& pool) const {
+  std::vector<std::vector<char>> copies;
+  separate_operands(call, kTargets[target].in_place, [&](const Buffer& operand) {
+    const char* bytes = static_cast<const char*>(operand.data);
+    return copies.emplace_back(bytes, bytes + operand.bytes()).data();
+  });
+  run_target(target, call, pool);
+}
 
 std::vector<Isa> supported_isas() {
-  std::vector<Isa> isas{{"baseline", baseline::run_plan}};
+  std::vector<Isa> isas{{"baseline", baseline::run_target}};
 #ifdef __x86_64__
   // Every processor with AVX2 and FMA also has F16C.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
-  isas.push_back({"avx2", avx2::run_plan});
+  isas.push_back({"avx2", avx2::run_target});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    isas.push_back({"avx512", avx512::run_plan});
+    isas.push_back({"avx512", avx512::run_target});
   }
 #endif
   return isas;

@@ -3,14 +3,25 @@
 
 #include <vector>
 
-#include "common/targets.h"
+#include "common/call.h"
 #include "cpu/parallel.h"
 
 namespace jaxops::cpu {
 
+using RunTarget = void(size_t target, const Call& call, const Pool& pool);
+
+// clang-format off
+namespace baseline { RunTarget run_target; }
+namespace avx2 { RunTarget run_target; }
+namespace avx512 { RunTarget run_target; }
+// clang-format on
+
 struct Isa {
   const char* name;
-  void (*run)(const Plan&, const Pool&);
+  RunTarget* run_target;
+
+  // `target` indexes kTargets. The call's buffers may overlap.
+  void run(size_t target, Call& call, const Pool& pool) const;
 };
 
 // The sets that this machine can run, narrowest first.

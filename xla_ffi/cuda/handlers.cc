@@ -8,8 +8,8 @@ struct CudaBackend {
   using Context = ffi::PlatformStream<cudaStream_t>;
   static constexpr bool kCapturable = true;
 
-  static void run(cudaStream_t stream, const Call&, const Plan& plan) {
-    cuda::run_plan(plan, stream);
+  static void run(cudaStream_t stream, size_t target, Call& call) {
+    cuda::run_target(target, call, stream);
   }
 };
 

@@ -1,20 +1,17 @@
 // The CUDA kernels. Each enqueues work on XLA's stream, and neither allocates nor waits.
 #pragma once
 
-#include "common/targets.h"
-#include "cuda/runtime.h"
+#include <cuda_runtime.h>
+
+#include "targets.h"
 
 namespace jaxops::cuda {
 
-void run(const CropPlan& plan, cudaStream_t stream);
-void run(const RemapPlan& plan, cudaStream_t stream);
-void run(const FoldPlan& plan, cudaStream_t stream);
-void run(const UpdatePlan& plan, cudaStream_t stream);
-void run(const MaskPlan& plan, cudaStream_t stream);
-void run(const DecodePlan& plan, cudaStream_t stream);
+#define JAXOPS_DECLARE(name, planner) void run(const PlanOf<planner>& plan, cudaStream_t stream);
+JAXOPS_TARGETS(JAXOPS_DECLARE)
+#undef JAXOPS_DECLARE
 
-inline void run_plan(const Plan& plan, cudaStream_t stream) {
-  std::visit([&](const auto& specific) { run(specific, stream); }, plan);
-}
+// `target` indexes kTargets. The call's buffers may overlap.
+void run_target(size_t target, Call& call, cudaStream_t stream);
 
 }  // namespace jaxops::cuda

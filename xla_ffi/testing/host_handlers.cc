@@ -13,13 +13,13 @@ struct HostBackend {
   static constexpr bool kCapturable = false;
 
   // Results start as a pattern that no test expects, so an element left unwritten shows.
-  static void run(ffi::ThreadPool, const Call& call, const Plan& plan) {
+  static void run(ffi::ThreadPool, size_t target, Call& call) {
     for (const Buffer& result : call.results) {
-      if (result.bytes() && result.data != call.operands[0].data) {
+      if (result.bytes() && (call.operands.empty() || result.data != call.operands[0].data)) {
         std::memset(result.data, 0xfb, result.bytes());
       }
     }
-    cuda::run_plan(plan, nullptr);
+    cuda::run_target(target, call, nullptr);
   }
 };
 

@@ -5,55 +5,27 @@
 // Usage: kernel_check CASES [FIRST_SEED]
 #include <cmath>
 #include <cstdio>
-#include <cstring>
-#include <memory>
 
+#include "common/overlap.h"
 #include "cpu/isa.h"
 #include "cuda/kernels.h"
-#include "testing/random_calls.h"
+#include "cuda/support/limits.h"
+#include "testing/placed_call.h"
 #include "testing/thread_pool.h"
 
 namespace jaxops::testing {
 namespace {
 
-using Backend = std::pair<std::string, std::function<void(const Plan&)>>;
+using Backend = std::pair<std::string, std::function<void(size_t, Call&)>>;
 
-// A case in memory of its own. Buffers end where their allocations do, and start either aligned
-// or one element further on.
-class PlacedCall final : public Call {
- public:
-  PlacedCall(const Case& call, bool misaligned, int pattern) : case_(call) {
-    for (const Array& array : call.operands) {
-      operands.push_back(place(array, misaligned));
-      std::copy(array.bytes.begin(), array.bytes.end(), static_cast<char*>(operands.back().data));
-    }
-    for (const Array& array : call.results) {
-      results.push_back(place(array, misaligned));
-      std::memset(results.back().data, pattern, results.back().bytes());
-    }
-  }
+#define JAXOPS_ROW(name, planner) &name##_calls,
+constexpr const Generator* kGenerators[] = {JAXOPS_TARGETS(JAXOPS_ROW)};
 
-  Dims integers(std::string_view name) const override {
-    return case_.attributes.at(std::string(name));
-  }
-  double real(std::string_view) const override { return case_.threshold; }
-
-  void run(const Backend& backend) const {
-    for (const Target& target : kTargets) {
-      if (target.name == case_.target) backend.second(target.plan(*this));
-    }
-  }
-
- private:
-  Buffer place(const Array& array, bool misaligned) {
-    const int width = byte_width(array.dtype), offset = misaligned ? lesser(width, 8) : 0;
-    storage_.emplace_back(new char[offset + element_count(array.dims) * width]);
-    return {storage_.back().get() + offset, array.dtype, array.dims};
-  }
-
-  const Case& case_;
-  std::vector<std::unique_ptr<char[]>> storage_;
-};
+size_t pick_target(Random& random) {
+  std::vector<size_t> urn;
+  for (size_t t = 0; t < std::size(kTargets); ++t) urn.insert(urn.end(), kGenerators[t]->share, t);
+  return urn[random() % urn.size()];
+}
 
 bool agree(const Buffer& a, const Buffer& b, double tolerance) {
   if (tolerance == 0) return std::memcmp(a.data, b.data, a.bytes()) == 0;
@@ -67,40 +39,61 @@ bool agree(const Buffer& a, const Buffer& b, double tolerance) {
   return close;
 }
 
+// An operand cannot be copied aside while a graph is captured.
+bool refuses_overlap_in_a_graph(size_t target, PlacedCall call) {
+  bool needs_copy = false;
+  const std::vector<Buffer> operands = call.operands;
+  separate_operands(call, kTargets[target].in_place,
+                    [&](const Buffer&) { return needs_copy = true, nullptr; });
+  call.operands = operands;
+  cuda_shim::capturing = true;
+  bool refused = false;
+  try {
+    if (needs_copy) cuda::run_target(target, call, nullptr);
+  } catch (const std::invalid_argument&) {
+    refused = true;
+  }
+  cuda_shim::capturing = false;
+  return refused == needs_copy;
+}
+
 bool check_case(uint64_t seed, const std::vector<Backend>& backends) {
   Random random(seed);
-  Case call = random_case(random);
-  const bool corrupted = seed % 4 == 3, misaligned = random() % 3 == 0;
+  const size_t target = pick_target(random);
+  Case call = kGenerators[target]->make(random);
+  const bool corrupted = seed % 4 == 3;
+  const Placement placement{random(), random() % 3 == 0, random() % 6 == 0};
   if (corrupted) corrupt(call, random);
-  cuda_shim::force_wide_indices = random() % 3 == 0;
+  cuda::kNarrowIndexLimit = random() % 3 == 0 ? 0 : INT32_MAX;
+  const auto fail = [&](const std::string& backend, const std::string& fault) {
+    std::printf("seed %llu, %s, %s: %s\n", static_cast<unsigned long long>(seed),
+                kTargets[target].name, backend.c_str(), fault.c_str());
+    return false;
+  };
 
+  // The first run has buffers that lie apart, and gives the results that the others must.
   std::unique_ptr<PlacedCall> first;
   for (size_t b = 0; b < backends.size(); ++b) {
-    auto placed = std::make_unique<PlacedCall>(call, misaligned, 0x51 + 0x11 * b);
-    std::string fault;
+    const Placement used{placement.seed, placement.misaligned, placement.overlapping && b > 0};
+    auto placed = std::make_unique<PlacedCall>(call, used, 0x51 + 0x11 * b);
     try {
-      placed->run(backends[b]);
+      backends[b].second(target, *placed);
     } catch (const std::invalid_argument& error) {
-      if (corrupted) return true;
-      fault = error.what();
+      return corrupted || fail(backends[b].first, error.what());
     } catch (const std::runtime_error& error) {
-      fault = error.what();
+      return fail(backends[b].first, error.what());
     }
-    // Corrupted data can hold anything, so only data movement still has one right answer.
-    const bool comparable = !corrupted || call.target == "jaxops_remap_v1";
-    for (size_t r = 0; first && comparable && r + call.has_workspace < call.results.size(); ++r) {
+    const bool comparable = first && (!corrupted || call.moves_bits);
+    for (size_t r = 0; comparable && r + call.has_workspace < call.results.size(); ++r) {
       if (!agree(first->results[r], placed->results[r], call.tolerance)) {
-        fault += "result " + std::to_string(r) + " differs from " + backends[0].first;
+        return fail(backends[b].first,
+                    "result " + std::to_string(r) + " differs from " + backends[0].first);
       }
-    }
-    if (!fault.empty()) {
-      std::printf("seed %lu, %s, %s: %s\n", seed, call.target.c_str(), backends[b].first.c_str(),
-                  fault.c_str());
-      return false;
     }
     if (!first) first = std::move(placed);
   }
-  return true;
+  return !placement.overlapping || refuses_overlap_in_a_graph(target, {call, placement, 0}) ||
+         fail("CUDA on the host", "an overlap was not refused during capture");
 }
 
 }  // namespace
@@ -108,20 +101,27 @@ bool check_case(uint64_t seed, const std::vector<Backend>& backends) {
 
 int main(int argc, char** argv) {
   using namespace jaxops;
-  const uint64_t cases = argc > 1 ? std::stoull(argv[1]) : 1000;
-  const uint64_t first_seed = argc > 2 ? std::stoull(argv[2]) : 0;
+  const int64_t cases = argc > 1 ? std::stoll(argv[1]) : 1000;
+  const int64_t first_seed = argc > 2 ? std::stoll(argv[2]) : 0;
   testing::ThreadPool threads(3);
   const cpu::Pool pool = threads.handle();
-  std::vector<testing::Backend> backends{
-      {"CUDA on the host", [](const Plan& plan) { cuda::run_plan(plan, nullptr); }}};
-  for (const cpu::Isa isa : cpu::supported_isas()) {
-    backends.push_back({isa.name, [&, isa](const Plan& plan) { isa.run(plan, pool); }});
+  std::vector<cpu::Isa> isas = cpu::supported_isas();
+#ifdef JAXOPS_EMULATE_AVX512
+  std::erase_if(isas, [](cpu::Isa isa) { return isa.run_target == cpu::avx512::run_target; });
+  isas.push_back({"avx512 through SIMDe", cpu::avx512::run_target});
+#endif
+  std::vector<testing::Backend> backends;
+  for (const cpu::Isa isa : isas) {
+    backends.push_back(
+        {isa.name, [&, isa](size_t target, Call& call) { isa.run(target, call, pool); }});
   }
+  backends.push_back({"CUDA on the host",
+                      [](size_t target, Call& call) { cuda::run_target(target, call, nullptr); }});
   for (const auto& backend : backends) std::printf("back end: %s\n", backend.first.c_str());
-  uint64_t passed = 0;
-  for (uint64_t seed = first_seed; seed < first_seed + cases; ++seed) {
+  long passed = 0;
+  for (int64_t seed = first_seed; seed < first_seed + cases; ++seed) {
     passed += testing::check_case(seed, backends);
   }
-  std::printf("kernels: %lu passed, %lu failed\n", passed, cases - passed);
+  std::printf("kernels: %ld passed, %ld failed\n", passed, long(cases - passed));
   return passed < cases;
 }

@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "common/call.h"
+#include "targets.h"
 
 namespace jaxops::testing {
 
@@ -16,17 +16,25 @@ struct Array {
 };
 
 struct Case {
-  std::string target;
   std::vector<Array> operands, results;
-  std::map<std::string, std::vector<int64_t>, std::less<>> attributes;
-  double threshold = 0;
+  std::map<std::string, std::vector<int64_t>, std::less<>> attributes = {};
+  std::map<std::string, double, std::less<>> reals = {};
   bool has_workspace = false;  // the last result, whose contents mean nothing
   double tolerance = 0;        // 0 demands the same bits from every back end
+  bool moves_bits = false;     // it has one right answer, even when corrupted
 };
 
 using Random = std::mt19937_64;
 
-Case random_case(Random& random);
+struct Generator {
+  int share;  // of the calls: more for a target that is quick and has many paths
+  Case (*make)(Random&);
+};
+
+// Each is defined in `calls/`. A target without one fails to link.
+#define JAXOPS_DECLARE(name, planner) extern const Generator name##_calls;
+JAXOPS_TARGETS(JAXOPS_DECLARE)
+#undef JAXOPS_DECLARE
 
 // Changes an attribute, a dtype, a shape or the arity, keeping each buffer as large as it claims.
 void corrupt(Case& call, Random& random);

@@ -1,27 +1,27 @@
 // Crop: work is split by rows of the result, since writing it is most of the cost.
-#include "cpu/kernels/bytes.h"
-#include "cpu/kernels/kernels.h"
+#include "cpu/kernels.h"
+#include "cpu/support/bytes.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
 // Rows [begin, end) of all planes. Reads only the windows, and zeroes each gap in one piece.
-void crop_planar(const CropPlan& plan, ZeroPages zeros, int64_t begin, int64_t end) {
+void crop_planar(const CropPlan& plan, int64_t begin, int64_t end) {
   const Scene& scene = plan.scene;
-  const int64_t width = plan.width, row_bytes = scene.width * width;
+  const int64_t element = plan.element_bytes, row_bytes = scene.width * element;
   const char* masks = static_cast<const char*>(plan.masks);
   char* result = static_cast<char*>(plan.result);
   int64_t written = begin * row_bytes;
   for (int64_t plane = begin / scene.height; plane * scene.height < end; ++plane) {
     const Window window = scene.windows[plane].within(scene.bounds());
     if (window.empty()) continue;
-    const int64_t top = plane * scene.height, kept = (window.x2 - window.x1) * width;
+    const int64_t top = plane * scene.height, kept = (window.x2 - window.x1) * element;
     const int64_t first = std::max(begin, top + window.y1), last = std::min(end, top + window.y2);
     if (row_bytes <= kLineBytes) {
       // Gaps this short cost more in mispredicted branches than zeroing the window too.
       const int64_t stop = std::min(end, top + scene.height) * row_bytes,
-                    at = first * row_bytes + window.x1 * width;
-      zero_bytes(result + written, stop - written, zeros);
+                    at = first * row_bytes + window.x1 * element;
+      zero_bytes(result + written, stop - written);
       if (first < last)
         copy_rows(result + at, masks + at, kept, {last - first, row_bytes, row_bytes},
                   kPrefetchLead);
@@ -29,13 +29,13 @@ void crop_planar(const CropPlan& plan, ZeroPages zeros, int64_t begin, int64_t e
       continue;
     }
     for (int64_t row = first; row < last; ++row) {
-      const int64_t at = row * row_bytes + window.x1 * width;
-      zero_bytes(result + written, at - written, zeros);
+      const int64_t at = row * row_bytes + window.x1 * element;
+      zero_bytes(result + written, at - written);
       copy_bytes(result + at, masks + at, kept);
       written = at + kept;
     }
   }
-  zero_bytes(result + written, end * row_bytes - written, zeros);
+  zero_bytes(result + written, end * row_bytes - written);
 }
 
 // Rows [begin, end) of all images, with instances innermost. One byte for each element of a row
@@ -82,14 +82,13 @@ void crop_interleaved(const CropPlan& plan, int64_t begin, int64_t end) {
 
 void run(const CropPlan& plan, const Pool& pool) {
   const Scene& scene = plan.scene;
-  const int64_t bytes = scene.batch * scene.instances * scene.pixels() * plan.width;
+  const int64_t bytes = scene.batch * scene.instances * scene.pixels() * plan.element_bytes;
   if (bytes == 0) return;
   if (plan.layout == Layout::kNHW || scene.instances == 1) {
-    const ZeroPages zeros = find_zero_pages(plan.result, bytes);
     return parallel_for(pool, scene.batch * scene.instances * scene.height, bytes,
-                        [&](int64_t begin, int64_t end) { crop_planar(plan, zeros, begin, end); });
+                        [&](int64_t begin, int64_t end) { crop_planar(plan, begin, end); });
   }
-  visit_width(plan.width, [&]<class Element>(Element) {
+  visit_element(plan.element_bytes, [&]<class Element>(Element) {
     using Word = std::conditional_t<sizeof(Element) == 16, uint64_t, Element>;
     parallel_for(pool, scene.batch * scene.height, 2 * bytes, [&](int64_t begin, int64_t end) {
       crop_interleaved<Word, sizeof(Element) / sizeof(Word)>(plan, begin, end);

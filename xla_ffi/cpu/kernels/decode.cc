@@ -2,9 +2,10 @@
 // are resized along x one prototype row at a time, and two such rows give an output row.
 #include <numeric>
 
-#include "cpu/kernels/bytes.h"
-#include "cpu/kernels/kernels.h"
-#include "cpu/kernels/logistic.h"
+#include "cpu/kernels.h"
+#include "cpu/support/bytes.h"
+#include "cpu/support/logistic.h"
+#include "cpu/support/taps.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
@@ -16,37 +17,6 @@ int32_t band_rows(const DecodePlan& plan) {
 
 // Output pixels handled in one step of the inner loop.
 constexpr int kStep = kVectorBytes;
-
-// The taps of every output pixel along one axis.
-template <class Real>
-struct Taps {
-  std::vector<int32_t> samples;        // the prototype pixels that any tap reads, ascending
-  std::vector<int32_t> first, second;  // indices into `samples`
-  std::vector<Real> weights;
-
-  void build(const Sampler<Real>& sampler) {
-    samples.clear(), first.clear(), second.clear(), weights.clear();
-    const auto index_of = [&](int32_t pixel) {
-      if (samples.empty() || samples.back() < pixel) samples.push_back(pixel);
-      return int32_t(samples.size() - (samples.back() == pixel ? 1 : 2));
-    };
-    for (int32_t output = 0; output < sampler.outputs; ++output) {
-      const Tap<Real> tap = sampler.tap(output);
-      first.push_back(index_of(tap.first));
-      second.push_back(index_of(tap.second));
-      weights.push_back(tap.weight);
-    }
-  }
-
-  // The outputs that read any prototype pixel in [begin, end).
-  std::pair<int32_t, int32_t> outputs_reading(int32_t begin, int32_t end) const {
-    const auto count_below = [&](const std::vector<int32_t>& taps, int32_t pixel) {
-      const auto below = [&](int32_t index) { return samples[index] < pixel; };
-      return int32_t(std::ranges::partition_point(taps, below) - taps.begin());
-    };
-    return {count_below(second, begin), count_below(first, end)};
-  }
-};
 
 // Eight bytes of 0 or 1 as one, the first in its highest bit.
 JAXOPS_INLINE uint8_t pack_bits(const uint8_t* flags) {
@@ -60,8 +30,8 @@ class BandDecoder {
   static constexpr int kWide = kLanes<Real>;
 
  public:
-  BandDecoder(const DecodePlan& plan, ZeroPages zeros)
-      : plan_(plan), scene_(plan.scene), zeros_(zeros), coeffs_(ceil_div(plan.channels, kWide)) {
+  BandDecoder(const DecodePlan& plan)
+      : plan_(plan), scene_(plan.scene), coeffs_(ceil_div(plan.channels, kWide)) {
     for (auto& row : resized_) row.resize(plan.width + kStep);
     flags_.resize(plan.width + 3 * kStep);
   }
@@ -74,7 +44,7 @@ class BandDecoder {
     const bool labels = plan_.output == DecodeOutput::kLabels;
     const int64_t image = labels ? plane : plane / scene_.instances;
     plane_ = static_cast<char*>(plan_.result) + plane * plan_.height * plan_.row_bytes();
-    zero_bytes(plane_ + top * plan_.row_bytes(), (bottom - top) * plan_.row_bytes(), zeros_);
+    zero_bytes(plane_ + top * plan_.row_bytes(), (bottom - top) * plan_.row_bytes());
     if (image != image_) enter(image);
     if (!has_source_) return;
     const Window band{0, top, plan_.width, bottom};
@@ -224,7 +194,6 @@ class BandDecoder {
 
   const DecodePlan& plan_;
   const Scene& scene_;
-  const ZeroPages zeros_;
 
   int64_t image_ = -1;
   bool has_source_ = false;
@@ -247,10 +216,8 @@ void run(const DecodePlan& plan, const Pool& pool) {
   const int64_t bands = ceil_div(plan.height, band_rows(plan));
   const int64_t planes = scene.batch * (labels ? 1 : scene.instances);
   const int64_t cost = plan.result_bytes + scene.batch * scene.instances * scene.pixels() * 4;
-  // Labels are read before they are written, which would fault each untouched page in twice.
-  const ZeroPages zeros = labels ? ZeroPages{} : find_zero_pages(plan.result, plan.result_bytes);
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_tasks<BandDecoder<T>>(pool, planes * bands, cost, plan, zeros);
+    parallel_tasks<BandDecoder<T>>(pool, planes * bands, cost, plan);
   });
 }
 

@@ -1,7 +1,10 @@
 // The transpose of a pad: each tile of sums stays in cache while the terms that map into it are
 // added, in an order that the shapes and starts alone decide.
-#include "cpu/kernels/kernels.h"
-#include "cpu/kernels/row_folder.h"
+#include <optional>
+
+#include "cpu/kernels.h"
+#include "cpu/kernels/fold/row_folder.h"
+#include "cpu/kernels/fold/tile_examples.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
@@ -20,13 +23,17 @@ Segment restrict_sources(Segment segment, int64_t begin, int64_t end) {
           segment.source + skipped * segment.step, segment.step};
 }
 
-template <class T>
+template <class T, class Real>
 class TileFolder {
-  using Real = Sum<T>;
-
  public:
-  TileFolder(const FoldPlan& plan, const Tiling& tiling)
-      : plan_(plan), map_(plan.map), tiling_(tiling), rows_(plan), levels_(map_.axes.size()) {
+  TileFolder(const FoldPlan& plan, const Tiling& tiling,
+             const std::optional<TileExamples>& examples)
+      : plan_(plan),
+        map_(plan.map),
+        tiling_(tiling),
+        examples_(examples),
+        rows_(plan),
+        levels_(map_.axes.size()) {
     int64_t stride = map_.cell;
     for (int a = levels_.size() - 1; a >= 0; stride *= map_.axes[a--].result_size) {
       levels_[a].term_stride = stride;
@@ -54,10 +61,22 @@ class TileFolder {
     T* result = static_cast<T*>(plan_.sums) + (line * tiling_.extent + ranged.begin) * stride;
     Real* sums = reinterpret_cast<Real*>(wide_.empty() ? result : static_cast<void*>(wide_.data()));
     // Where the first segments cover the tile between them, they overwrite it.
-    const bool covered = std::ranges::all_of(levels_, &Level::covered);
+    const bool covered = !examples_ && std::ranges::all_of(levels_, &Level::covered);
     if (!covered) zero_bytes(sums, count * sizeof(Real));
-    add_level(0, 0, covered, sums, static_cast<const T*>(plan_.terms));
-    if (!wide_.empty()) store_elements(result, wide_.data(), count);
+    const T* terms = static_cast<const T*>(plan_.terms);
+    if (examples_) {
+      const int first = map_.example_rank;
+      for (const int64_t example : examples_->of(tile)) {
+        add_level(first, example, false, sums, terms + example * levels_[first - 1].term_stride);
+      }
+    } else {
+      add_level(0, 0, covered, sums, terms);
+    }
+    if constexpr (!std::is_same_v<Real, Sum<T>>) {
+      for (int64_t i = 0; i < count; ++i) result[i] = T(float(sums[i]));
+    } else if constexpr (!std::is_same_v<Real, T>) {
+      store_elements(result, wide_.data(), count);
+    }
   }
 
  private:
@@ -127,25 +146,33 @@ class TileFolder {
   const FoldPlan& plan_;
   const IndexMap& map_;
   const Tiling& tiling_;
-  const RowFolder<T> rows_;
+  const std::optional<TileExamples>& examples_;
+  const RowFolder<T, Real> rows_;
   std::vector<Level> levels_;
-  std::vector<Vec<Real>> wide_;  // the tile in float32, for 16-bit floats
+  std::vector<Vec<Real>> wide_;  // the tile, where sums are wider than the result
 };
 
 }  // namespace
 
 void run(const FoldPlan& given, const Pool& pool) {
-  const int width = byte_width(given.dtype), sum_width = byte_width(sum_dtype(given.dtype));
+  const int bytes = element_bytes(given.dtype), sum_bytes = element_bytes(sum_dtype(given.dtype));
   if (given.map.source_count == 0) return;
-  if (given.map.result_count == 0) return zero_bytes(given.sums, given.map.source_count * width);
+  if (given.map.result_count == 0) return zero_bytes(given.sums, given.map.source_count * bytes);
   FoldPlan plan = given;
-  plan.map.limit_cell(kSumTileBytes / sum_width);
+  plan.map.limit_cell(kSumTileBytes / sum_bytes);
   std::vector<int64_t> sizes;
   for (const Axis& axis : plan.map.axes) sizes.push_back(axis.untrimmed_size);
-  const Tiling tiling(sizes, plan.map.cell * sum_width, 0, kSumTileBytes);
-  const int64_t cost = (plan.map.source_count + plan.map.result_count) * sum_width;
+  const Tiling tiling(sizes, plan.map.cell * sum_bytes, 0, kSumTileBytes);
+  const int64_t cost = (plan.map.source_count + plan.map.result_count) * sum_bytes;
+  std::optional<TileExamples> examples;
+  if (plan.sharers() > 1 && tiling.axis >= plan.map.example_rank)
+    examples.emplace(plan.map, tiling);
+  const int64_t terms = plan.repeats() * (examples ? examples->longest() : plan.sharers());
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_tasks<TileFolder<T>>(pool, tiling.count, cost, plan, tiling);
+    const auto fold = [&]<class Real>(Real) {
+      parallel_tasks<TileFolder<T, Real>>(pool, tiling.count, cost, plan, tiling, examples);
+    };
+    terms > kMaxFloatTerms ? fold(double{}) : fold(Sum<T>{});
   });
 }
 

@@ -2,17 +2,20 @@
 // the band in tiles, and multiplies each tile with only the instances whose windows reach it.
 #include <numeric>
 
-#include "cpu/kernels/bands.h"
-#include "cpu/kernels/bytes.h"
-#include "cpu/kernels/kernels.h"
-#include "cpu/kernels/logistic.h"
-#include "cpu/kernels/stack_tile.h"
+#include "cpu/kernels.h"
+#include "cpu/kernels/mask_head/bands.h"
+#include "cpu/kernels/mask_head/stack_tile.h"
+#include "cpu/support/bytes.h"
+#include "cpu/support/logistic.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
 // Instances multiplied at a time: their logits and coefficients stay in the first-level cache.
 constexpr int kGroup = 48;
+
+// Sums over pixels move to double after so many tiles, which bounds their error on any image.
+constexpr int kTilesPerFlush = 64;
 
 template <class T>
 class BandWorker {
@@ -29,7 +32,7 @@ class BandWorker {
         vectors_(ceil_div(plan.channels, kColumns)),
         protos_(plan),
         protos_tangent_(plan),
-        targets_(plan),
+        truth_(plan),
         group_coeffs_(kGroup * vectors_),
         coeff_sums_(kGroup * vectors_),
         proto_sums_(kPixels * vectors_) {}
@@ -39,6 +42,7 @@ class BandWorker {
     const Window area = bands_.area(scene_, band);
     image_ = task / bands_.count;
     collect_members(area);
+    int64_t tiles = 0;
     for (int32_t y = area.y1; y < area.y2; y += kTileRows) {
       const int32_t bottom = std::min(y + kTileRows, area.y2);
       strip_.clear();
@@ -50,6 +54,7 @@ class BandWorker {
       if (op_ == MaskOp::kAssemble) clear_masks(y, bottom);
       for (int32_t x = 0; x < scene_.width; x += kColumns) {
         run_tile({x, y, std::min(x + kColumns, scene_.width), bottom});
+        if (plan_.partial_sums && ++tiles % kTilesPerFlush == 0) flush_sums();
       }
     }
     if (plan_.partial_sums) store_partial_sums(band);
@@ -75,7 +80,7 @@ class BandWorker {
       const int64_t flat = image_ * scene_.instances + i;
       const Window window = scene_.windows[flat].within(area);
       if (window.empty()) continue;
-      members_.push_back({window, i, plan_.targets.index.data ? plan_.targets.index[flat] : 0,
+      members_.push_back({window, i, plan_.truth.index.data ? plan_.truth.index[flat] : 0,
                           plan_.weights ? static_cast<const Real*>(plan_.weights)[flat] : 1, true});
     }
     if (op_ != MaskOp::kCoeffsTranspose) widen_rows(plan_.coeffs, coeffs_);
@@ -86,6 +91,7 @@ class BandWorker {
       members_[m].finite = sum_lanes<Real>(poison) == 0;
     }
     sums_.assign(members_.size() * (gives_losses(op_) ? 1 : gives_coeffs(op_) ? vectors_ : 0), V{});
+    totals_.assign(sums_.size() * (gives_losses(op_) ? 1 : kColumns), 0);
   }
 
   void widen_rows(const void* coeffs, std::vector<V>& rows) const {
@@ -98,15 +104,24 @@ class BandWorker {
     }
   }
 
-  void store_partial_sums(int64_t band) const {
-    Real* slot = static_cast<Real*>(plan_.partial_sums);
+  void flush_sums() {
+    const Real* lanes = reinterpret_cast<const Real*>(sums_.data());
+    if (gives_losses(op_)) {
+      for (size_t m = 0; m < sums_.size(); ++m) totals_[m] += sum_lanes<Real>(sums_[m]);
+    } else {
+      for (size_t i = 0; i < totals_.size(); ++i) totals_[i] += lanes[i];
+    }
+    std::ranges::fill(sums_, V{});
+  }
+
+  void store_partial_sums(int64_t band) {
+    flush_sums();
+    const int64_t length = gives_losses(op_) ? 1 : plan_.channels;
+    const int64_t pitch = gives_losses(op_) ? 1 : vectors_ * kColumns;
+    Real* slot = static_cast<Real*>(plan_.partial_sums) +
+                 (image_ * plan_.slots + band) * scene_.instances * length;
     for (size_t m = 0; m < members_.size(); ++m) {
-      const int64_t at = (image_ * plan_.slots + band) * scene_.instances + members_[m].instance;
-      if (gives_losses(op_)) {
-        slot[at] = sum_lanes<Real>(sums_[m]);
-      } else {
-        store_elements(slot + at * plan_.channels, sums_.data() + m * vectors_, plan_.channels);
-      }
+      std::copy_n(totals_.data() + m * pitch, length, slot + members_[m].instance * length);
     }
   }
 
@@ -129,7 +144,7 @@ class BandWorker {
       if (op_ == MaskOp::kLossTangent) {
         protos_tangent_.stage(plan_.protos_tangent, image_, tile, true, false);
       }
-      if (gives_losses(op_) || op_ == MaskOp::kLossGradient) targets_.stage(image_, tile);
+      if (gives_losses(op_) || op_ == MaskOp::kLossGradient) truth_.stage(image_, tile);
     }
     for (int64_t first = 0; first < count; first += kGroup) {
       group_ = std::span(reached_).subspan(first, std::min<int64_t>(kGroup, count - first));
@@ -149,8 +164,8 @@ class BandWorker {
          {plan_.protos, plan_.protos_tangent, static_cast<const void*>(plan_.protos_out)}) {
       if (array) prefetch_bytes(array, pixel * pixel_bytes, kColumns * pixel_bytes);
     }
-    if (plan_.targets.is_id_map)
-      prefetch(plan_.targets.data, (pixel + kColumns) * byte_width(plan_.targets.dtype));
+    if (plan_.truth.is_id_map)
+      prefetch(plan_.truth.data, (pixel + kColumns) * element_bytes(plan_.truth.dtype));
   }
 
   void run_group(bool follows_another) {
@@ -214,7 +229,7 @@ class BandWorker {
         const Member& member = members_[group_[i]];
         const Window window = hits_[i].window;
         V targets[kTileRows], total{};
-        targets_.read(member.target, targets);
+        truth_.read(member.target, targets);
 #pragma GCC unroll 4
         for (int r = 0; r < kTileRows; ++r) {
           V& value = values_[i * kTileRows + r];
@@ -260,13 +275,14 @@ class BandWorker {
   int64_t image_ = 0;
   std::vector<Member> members_;
   std::vector<V> coeffs_, coeffs_tangent_, sums_;  // a row for each member
+  std::vector<double> totals_;                     // what has been flushed from `sums_`
   std::vector<Span> strip_;                        // members that reach this row of tiles
 
   // The tile.
   Window tile_{};
   std::vector<int64_t> reached_;  // members
   ProtoTile<T> protos_, protos_tangent_;
-  TargetTile<Real> targets_;
+  TruthTile<Real> truth_;
 
   // The group.
   std::span<const int64_t> group_;

@@ -1,6 +1,6 @@
 // Pads and slices: writes the result in order, a tile at a time.
-#include "cpu/kernels/kernels.h"
-#include "cpu/kernels/row_writer.h"
+#include "cpu/kernels.h"
+#include "cpu/kernels/remap/row_writer.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
@@ -31,7 +31,7 @@ class TileWriter {
       const int64_t index =
           segment_at(axis, map_.mode, axis.start_of(example), rest % axis.result_size).source;
       if (index == kFill) return fill_(to + begin * stride, (end - begin) * stride);
-      from += index * axis.source_stride * plan_.width;
+      from += index * axis.source_stride * plan_.element_bytes;
     }
     cut(tiling_.axis, example, begin, end);
     write_level(tiling_.axis, to, from);
@@ -54,7 +54,8 @@ class TileWriter {
   void enter(int64_t example) {
     example_ = example;
     if (plan_.fill) {
-      fill_ = Fill(static_cast<const char*>(plan_.fill) + example * plan_.width, plan_.width);
+      fill_ = Fill(static_cast<const char*>(plan_.fill) + example * plan_.element_bytes,
+                   plan_.element_bytes);
     }
     for (int a = tiling_.axis + 1; a <= rows_.row_axis(); ++a) {
       if (map_.axes[a].starts) cut(a, example, 0, map_.axes[a].result_size);
@@ -70,7 +71,7 @@ class TileWriter {
   void write_level(int a, char* to, const char* from) const {
     if (a == rows_.row_axis()) return write_rows({}, to, from);
     const int64_t stride = levels_[a].result_stride, dilation = map_.axes[a].dilation;
-    const int64_t source_stride = map_.axes[a].source_stride * plan_.width;
+    const int64_t source_stride = map_.axes[a].source_stride * plan_.element_bytes;
     for (const Segment segment : levels_[a].segments) {
       char* first = to + segment.result * stride;
       if (segment.source == kFill) {
@@ -109,12 +110,12 @@ class TileWriter {
 void run(const RemapPlan& given, const Pool& pool) {
   if (given.map.result_count == 0) return;
   RemapPlan plan = given;
-  plan.map.limit_cell(kTileBytes / plan.width);
+  plan.map.limit_cell(kTileBytes / plan.element_bytes);
   const RowWriter rows(plan);
   std::vector<int64_t> sizes;
   for (int a = 0; a <= rows.row_axis(); ++a) sizes.push_back(plan.map.axes[a].result_size);
   const Tiling tiling(sizes, rows.cell_bytes(), plan.map.example_rank, kTileBytes);
-  const int64_t cost = 2 * plan.map.result_count * plan.width;
+  const int64_t cost = 2 * plan.map.result_count * plan.element_bytes;
   parallel_tasks<TileWriter>(pool, tiling.count, cost, plan, rows, tiling);
 }
 

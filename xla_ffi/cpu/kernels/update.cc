@@ -1,8 +1,8 @@
-// Slice assignment: walks the box, and touches nothing else of an aliased result.
+// Slice assignment: walks the selection, and touches nothing else of an aliased result.
 #include <numeric>
 
-#include "cpu/kernels/kernels.h"
-#include "cpu/kernels/shuffle_program.h"
+#include "cpu/kernels.h"
+#include "cpu/support/shuffle_program.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
@@ -43,7 +43,7 @@ std::optional<ShuffleProgram> compile_mirror(const UpdatePlan& plan) {
   return ShuffleProgram::compile(pattern, outer.size);
 }
 
-// Writes units [begin, end) of the box. The innermost value stride is always 0 or 1.
+// Writes units [begin, end) of the selection. The innermost value stride is always 0 or 1.
 template <class Unit>
 void write_range(const UpdatePlan& plan, const std::optional<ShuffleProgram>& mirror, int64_t begin,
                  int64_t end) {
@@ -63,7 +63,7 @@ void write_range(const UpdatePlan& plan, const std::optional<ShuffleProgram>& mi
             ? 1
             : std::min((end - begin) / inner.size, outer.size - begin / inner.size % outer.size);
     constexpr int64_t unit = sizeof(Unit);
-    char* first = static_cast<char*>(plan.box) + to * unit;
+    char* first = static_cast<char*>(plan.corner) + to * unit;
     const char* values = static_cast<const char*>(plan.value) + from * unit;
     // The mirror starts from the last row, and may leave the first few.
     const int64_t span = (rows - 1) * count * unit;
@@ -87,7 +87,7 @@ void run(const UpdatePlan& plan, const Pool& pool) {
     });
   }
   const std::optional<ShuffleProgram> mirror = compile_mirror(plan);
-  visit_width(plan.unit, [&]<class Unit>(Unit) {
+  visit_element(plan.unit, [&]<class Unit>(Unit) {
     parallel_for(pool, plan.count, 2 * plan.count * plan.unit,
                  [&](int64_t begin, int64_t end) { write_range<Unit>(plan, mirror, begin, end); });
   });

@@ -1,0 +1,59 @@
+"""Whether this machine's GPUs can run this build's CUDA kernels, and if not, what to do."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxops._primitives import native
+
+_NOT_BUILT = "CUDA in this build. Reinstall with nvcc on the PATH, or with JAXOPS_CUDA=PYPI set"
+
+# What the runtime answers when the driver is older than it, or than the PTX.
+_OLD_DRIVER = ("cudaErrorInsufficientDriver", "cudaErrorUnsupportedPtxVersion")
+_NO_CODE = ("cudaErrorNoKernelImageForDevice", "cudaErrorInvalidDeviceFunction")
+
+
+class Verdict(NamedTuple):
+    driver: str  # the latest CUDA that it supports
+    obstacle: str | None  # completes "there is no kernel for"
+
+
+def local_gpus() -> list[Any]:
+    try:
+        return list(jax.local_devices(backend="cuda"))
+    except RuntimeError:
+        return []
+
+
+def _version(number: int) -> str:
+    return f"CUDA {number // 1000}.{number % 1000 // 10}" if number else "no CUDA"
+
+
+@functools.cache
+def verdict(device: Any) -> Verdict:
+    if not native.cuda:
+        return Verdict("unknown", _NOT_BUILT)
+    error, driver, runtime = native.cuda.probe(device.local_hardware_id)
+    cause = f"this {device.device_kind}, on which the CUDA runtime reports {error}"
+    if error in _OLD_DRIVER:
+        cause += (
+            f": its driver supports {_version(driver)}, and jaxops was built with "
+            f"{_version(runtime)}. Update the driver, or reinstall jaxops with an nvcc that is no "
+            "newer than the driver on the PATH"
+        )
+    elif error in _NO_CODE:
+        architecture = device.compute_capability.replace(".", "")
+        cause += (
+            f": it is sm_{architecture}, and jaxops was built for {native.cpu.cuda_architectures}. "
+            f"Reinstall with JAXOPS_CUDA_ARCHITECTURES={architecture}, and below 75 with nvcc 12"
+        )
+    return Verdict(_version(driver), cause if error else None)
+
+
+def obstacle(for_export: bool) -> str | None:
+    """An export is for another machine, so it needs only a build with the kernels."""
+    if not native.cuda:
+        return _NOT_BUILT
+    devices = [] if for_export else local_gpus()
+    return next(filter(None, (verdict(device).obstacle for device in devices)), None)

@@ -1,0 +1,58 @@
+"""Small programs that between them reach every kernel. Each module here has a dict `CHECKS` of
+functions of one float32 array `[HEIGHT, WIDTH, CHANNELS]`.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops._implementation import use_implementation
+
+# Enough for several tiles, groups of instances and chunks of channels in every kernel.
+HEIGHT, WIDTH, CHANNELS, INSTANCES = 72, 136, 40, 130
+
+Check = Callable[[jax.Array], Any]
+
+
+def example_image() -> np.ndarray:
+    """Eighths make every logit exact, so that no pixel is decided by rounding."""
+    eighths = np.random.default_rng(0).integers(-8, 9, (HEIGHT, WIDTH, CHANNELS))
+    return eighths.astype(np.float32) / 8
+
+
+def example_windows(count: int = INSTANCES) -> np.ndarray:
+    rng = np.random.default_rng(1)
+    corners = rng.integers(-4, [WIDTH, HEIGHT], (count, 2))
+    return np.concatenate([corners, corners + rng.integers(0, 40, corners.shape)], -1)
+
+
+def example_head(x: jax.Array) -> tuple[jax.Array, jax.Array, np.ndarray]:
+    return x, x[0, :INSTANCES], example_windows()
+
+
+def with_derivatives(function: Check) -> Check:
+    def run(x: jax.Array) -> Any:
+        result, pull_back = jax.vjp(function, x)
+        return result, pull_back(result), jax.jvp(function, (x,), (x,))[1]
+
+    return run
+
+
+def all_checks() -> dict[str, Check]:
+    modules = [
+        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+    ]
+    return {name: check for module in modules for name, check in module.CHECKS.items()}
+
+
+def agrees_with_xla(check: Check, x: jax.Array) -> bool:
+    with use_implementation("ffi"):
+        results = jax.tree.leaves(jax.jit(check)(x))
+    with use_implementation("xla"):
+        expected = jax.tree.leaves(jax.jit(check)(x))
+    pairs = [np.array(pair, float) for pair in zip(results, expected, strict=True)]
+    return all(np.abs(ours - plain).max() <= 1e-4 * np.abs(plain).max() for ours, plain in pairs)

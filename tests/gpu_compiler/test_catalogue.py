@@ -1,0 +1,146 @@
+"""Every catalogue entry. Many calls go into each program, since compiling is the cost."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxops
+from tests.catalog import FLOATS, for_each
+from tests.cuda_on_host import lowered_as_for_cuda
+from tests.gpu_compiler.compiler import Program
+from tests.test_lowering import calls, lowered
+
+
+@pytest.fixture(params=["ffi", "xla"])
+def implementation(request):
+    with jaxops.use_implementation(request.param):
+        yield request.param
+
+
+def typed(entry, dtype="float32", batch=()):
+    return [
+        jax.ShapeDtypeStruct(a.shape, dtype if a.dtype == "float32" else a.dtype)
+        for a in entry.arguments(batch)
+    ]
+
+
+def side_by_side(cases):
+    """One function of a list of argument lists, for pairs of a function and its arguments."""
+    return lambda lists: [f(*a) for (f, _), a in zip(cases, lists, strict=True)], [
+        a for _, a in cases
+    ]
+
+
+def nbytes(tree):
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+@for_each()
+def test_alone_it_is_one_launch_with_no_copy(entry):
+    arguments = typed(entry, batch=(4096,))
+    results = jax.tree.leaves(jax.eval_shape(jax.vmap(entry.function), *arguments))
+    program = Program(jax.vmap(entry.function), *arguments, donate=[0] * entry.in_place)
+    assert len(program.calls) == 1 and "copy" not in program.launches
+    # What is left is a kernel's workspace, and the arithmetic on windows and starts.
+    assert program.temporary_bytes < max(nbytes(arguments[0]), nbytes(results)) / 2
+
+
+@for_each()
+def test_in_every_dtype_under_grad_and_vmap(implementation, x64, entry):
+    cases = []
+    for dtype in entry.dtypes:
+        cases.append((entry.function, typed(entry, dtype)))
+        cases.append((jax.vmap(entry.function), typed(entry, dtype, (3,))))
+        if entry.floats and dtype in FLOATS:
+            cases.append((entry.gradient, typed(entry, dtype)))
+            cases.append((jax.vmap(entry.gradient), typed(entry, dtype, (3,))))
+            cases.append((entry.tangent, typed(entry, dtype)))
+    function, arguments = side_by_side(cases)
+    program = Program(function, arguments)
+    with lowered_as_for_cuda():
+        expected = {name.removeprefix("jaxops_") for name in calls(lowered(function, arguments))}
+    assert set(program.calls) == expected and bool(expected) == (implementation == "ffi")
+    assert len(program.calls) >= len(cases) * bool(expected)
+    assert not program.overlaps
+
+
+@for_each(lambda entry: "int8" in entry.dtypes)
+def test_packed_dtypes_take_the_lax_form(entry):
+    cases = [(entry.function, typed(entry, dtype)) for dtype in ("int4", "uint4")]
+    assert not Program(*side_by_side(cases)).calls
+
+
+def over_its_own_source(function, arguments):
+    """Cuts the operands out of one pool for each dtype, and writes the results back over them."""
+    leaves = [*arguments, *jax.tree.leaves(jax.eval_shape(function, *arguments))]
+    size = 2 * max(leaf.size for leaf in leaves)
+    pools = {leaf.dtype.name: jax.ShapeDtypeStruct((size,), leaf.dtype) for leaf in leaves}
+
+    def run(pools):
+        operands = [pools[a.dtype.name][: a.size].reshape(a.shape) for a in arguments]
+        for result in jax.tree.leaves(function(*operands)):
+            pool = pools[result.dtype.name]
+            pools = {
+                **pools,
+                pool.dtype.name: jax.lax.dynamic_update_slice(pool, result.ravel(), [0]),
+            }
+        return pools
+
+    return run, [pools]
+
+
+def between_slices_and_updates(entry):
+    """The function, and each of its transposes alone."""
+    function, arguments = jax.vmap(entry.transposable or entry.function), typed(entry, batch=(64,))
+    cases = [over_its_own_source(function, arguments)]
+    for place in range(entry.floats):
+
+        def pull_back(cotangent, *arguments, place=place):
+            def of_one(x):
+                return function(*arguments[:place], x, *arguments[place + 1 :])
+
+            return jax.vjp(of_one, arguments[place])[1](cotangent)
+
+        cases.append(
+            over_its_own_source(pull_back, [jax.eval_shape(function, *arguments), *arguments])
+        )
+    return Program(*side_by_side(cases), donate=0)
+
+
+@for_each()
+def test_no_operand_shares_memory_with_a_result(entry):
+    program = between_slices_and_updates(entry)
+    assert program.calls and not program.overlaps
+
+
+@for_each()
+def test_in_a_scan_and_next_to_a_convolution(implementation, entry):
+    function = entry.gradient if entry.floats else entry.function
+
+    def scanned(*arguments):
+        return jax.lax.map(lambda step: function(*step), arguments)
+
+    def blur(x):
+        image = x.astype("float32").reshape(1, 1, -1, math.gcd(x.size, 6))
+        return jax.lax.conv(image, jnp.ones((1, 1, 3, 3)), (1, 1), "SAME").reshape(x.shape)
+
+    def convolved(x, *rest):
+        return jax.tree.map(blur, function(blur(x).astype(x.dtype), *rest))
+
+    program = Program(
+        *side_by_side([(scanned, typed(entry, batch=(16,))), (convolved, typed(entry))])
+    )
+    assert "while" in program.launches and "cudnn" in program.text
+    assert (len(program.calls) >= 2) == (implementation == "ffi") and not program.overlaps
+
+
+@for_each()
+def test_four_devices_gather_nothing(implementation, entry):
+    def step(*arguments):
+        return [jax.vmap(function)(*arguments) for function in entry.programs()]
+
+    program = Program(step, *typed(entry, batch=(8,)), count=4)
+    assert "all-gather" not in program.text and "all-to-all" not in program.text
+    assert bool(program.calls) == (implementation == "ffi" and entry.partitions)

@@ -1,0 +1,108 @@
+"""Choosing an implementation: "auto", the context and the variable."""
+
+import re
+import threading
+
+import jax
+import jax.numpy as jnp
+
+import jaxops
+from jaxops._implementation import chosen_implementation
+from jaxops._primitives import auto
+from tests.catalog import assert_close, for_each, looped
+from tests.support import ROOT, python_output, run_python
+from tests.test_lowering import calls, lowered
+
+
+def under_auto(function, *arguments, platform="cpu"):
+    with jaxops.use_implementation("auto"):
+        return calls(lowered(function, *arguments, platform=platform))
+
+
+@for_each()
+def test_auto_gives_the_same_values(entry):
+    arguments = entry.arguments((2,))
+    with jaxops.use_implementation("auto"):
+        result = jax.jit(jax.vmap(entry.function))(*arguments)
+    assert_close(result, looped(entry.reference, [0] * len(arguments), arguments))
+
+
+@for_each()
+def test_auto_takes_the_kernels_that_skip_work_and_fuses_small_copies(entry):
+    assert len(under_auto(entry.function, *entry.arguments())) == (not entry.linear)
+    assert not under_auto(entry.function, *entry.arguments(), platform="tpu")
+
+
+def test_auto_goes_by_size():
+    def crop(masks):
+        return jaxops.crop_windows(masks, [[0, 0, 9, 9]])
+
+    least = auto.KERNEL_FROM["crop_windows"]["cpu"]
+    assert under_auto(crop, jax.ShapeDtypeStruct((1, 1, least), "uint8")) == ["jaxops_crop_v1"]
+    assert not under_auto(crop, jax.ShapeDtypeStruct((1, 1, least - 1), "uint8"))
+    assert not under_auto(crop, jax.ShapeDtypeStruct((1, 8, least), "int4"))
+    assert not under_auto(lambda x: jaxops.pad(x, (1, 1)), jax.ShapeDtypeStruct((2**28,), "int8"))
+
+
+def test_auto_with_a_symbolic_batch():
+    def model(masks):
+        windows = jnp.zeros((masks.shape[0], 4), int)
+        return jaxops.pad(jaxops.crop_windows(masks, windows), (1, 1))
+
+    masks = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4, 4"), "float32")
+    export = jax.export.export(
+        jax.jit(model), platforms=["cpu"], disabled_checks=jaxops.export_checks()
+    )
+    with jaxops.use_implementation("auto"):
+        assert calls(export(masks).mlir_module()) == ["jaxops_crop_v1"]
+
+
+def test_an_eager_copy_has_nothing_to_fuse_with():
+    assert chosen_implementation("pad", "auto", jnp.ones(3)) is None
+    assert jaxops.pad(jnp.ones(1, "int4"), (1, 0), implementation="auto").tolist() == [0, 1]
+
+
+def test_the_docs_show_the_table():
+    def shown(least):
+        return {0: "Always", auto.NEVER: "Never"}.get(least) or f"From {least // 1024} KiB"
+
+    page = (ROOT / "docs/performance.md").read_text()
+    rows = set(re.findall(r"^\| `(\w+)` \| ([^|]+) \| ([^|]+) \|$", page, re.MULTILINE))
+    assert rows == {(p, shown(k["cpu"]), shown(k["cuda"])) for p, k in auto.KERNEL_FROM.items()}
+
+
+def test_a_context_may_be_entered_twice_and_from_another_thread():
+    def setting():
+        return chosen_implementation("pad", None)
+
+    def in_thread():
+        seen.append(setting())
+        with context:
+            seen.append(setting())
+
+    context, seen = jaxops.use_implementation("xla"), []
+    with jaxops.use_implementation("ffi"):
+        with context:
+            with context:
+                (thread := threading.Thread(target=in_thread)).start()
+                thread.join()
+            assert setting() == "xla"
+        assert setting() == "ffi"
+    assert setting() is None and seen == [None, "xla"]
+
+
+def test_the_variable_sets_the_default_of_the_process():
+    script = """
+import jax, jaxops, numpy as np
+def has_kernel(**options):
+    return "jaxops_" in jax.jit(lambda x: jaxops.pad(x, (1, 1), **options)).lower(np.ones(2)).as_text()
+print(has_kernel(), has_kernel(implementation="ffi"))
+with jaxops.use_implementation("ffi"):
+    print(has_kernel())
+    with jaxops.use_implementation(None):
+        print(has_kernel())
+"""
+    output = python_output("-c", script, JAXOPS_IMPLEMENTATION="auto")
+    assert output.split() == ["False", "True", "True", "False"]
+    message = run_python("-c", "import jaxops", JAXOPS_IMPLEMENTATION="fast").stderr
+    assert "JAXOPS_IMPLEMENTATION must be one of None, 'ffi', 'xla', 'auto', got 'fast'" in message

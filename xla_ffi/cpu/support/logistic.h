@@ -1,0 +1,88 @@
+// The sigmoid and softplus of a vector, to a few ulp for any logit. All go through
+// e = exp(-|z|), which lies in [0, 1] and so cannot overflow.
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "cpu/support/simd.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+
+// Two Horner chains in x^2, since these loops wait on latency. The constant, which is the largest
+// term, is added last.
+template <class Real, size_t terms>
+JAXOPS_INLINE Vec<Real> polynomial(Vec<Real> x, const std::array<Real, terms>& coefficients) {
+  const Vec<Real> square = x * x;
+  Vec<Real> chains[2];
+#pragma GCC unroll 20
+  for (size_t i = terms - 1; i > 0; --i) {
+    chains[i % 2] =
+        i + 2 >= terms ? splat(coefficients[i]) : chains[i % 2] * square + coefficients[i];
+  }
+  return (chains[0] * x + chains[1]) * x + coefficients[0];
+}
+
+// exp(-|z|) = 2^m exp(r), with m the nearest integer to -|z| / ln 2, so that |r| <= 0.35.
+template <class Real>
+JAXOPS_INLINE Vec<Real> exp_minus_abs(Vec<Real> z) {
+  using Limits = std::numeric_limits<Real>;
+  using Bits = Vec<std::make_unsigned_t<MaskLane<Real>>>;
+  static constexpr auto kSeries = [] {
+    std::array<Real, sizeof(Real) == 4 ? 8 : 14> series{};
+    double term = 1;
+    for (size_t i = 0; i < series.size(); term /= ++i) series[i] = Real(term);
+    return series;
+  }();
+  // ln 2 in two parts, the first short enough for its product with m to be exact.
+  constexpr Real kLn2High = sizeof(Real) == 4 ? 0x1.62ep-1 : 0x1.62e42feep-1;
+  constexpr Real kLn2Low = sizeof(Real) == 4 ? 3.1946184945309415e-5 : 1.9082149292705877e-10;
+  // Adding this rounds to an integer, and leaves it in the low bits.
+  constexpr Real kRounder = Real(1.5) * Real(int64_t{1} << (Limits::digits - 1));
+  constexpr Real kUnderflow = Real(0.6931) * (Limits::min_exponent - 1);
+
+  const Vec<Real> x = Vec<Real>(Bits(z) | Bits(splat(Real(-0.0))));
+  const Vec<Real> shifted = x * Real(1.4426950408889634) + kRounder, m = shifted - kRounder;
+  const Vec<Real> r = x - m * kLn2High - m * kLn2Low;
+  const Bits power = (Bits(shifted) + (Limits::max_exponent - 1)) << (Limits::digits - 1);
+  return keep(~(x < kUnderflow), polynomial<Real>(r, kSeries) * Vec<Real>(power));
+}
+
+// log(1 + e) = 2 atanh(s) for s = e / (2 + e), which is at most 1/3.
+template <class Real>
+JAXOPS_INLINE Vec<Real> log1p_unit(Vec<Real> e) {
+  static constexpr auto kSeries = [] {
+    std::array<Real, sizeof(Real) == 4 ? 7 : 16> series{};
+    for (size_t i = 0; i < series.size(); ++i) series[i] = Real(2.0 / (2 * i + 1));
+    return series;
+  }();
+  const Vec<Real> s = e / (Real(2) + e);
+  return s * polynomial<Real>(s * s, kSeries);
+}
+
+template <class Real>
+JAXOPS_INLINE Vec<Real> sigmoid(Vec<Real> z, Vec<Real> e) {
+  return (z < 0 ? e : splat(Real(1))) / (Real(1) + e);
+}
+
+// In place. Two short loops overlap more iterations than one with the whole chain of dependences.
+template <class Real>
+JAXOPS_INLINE void apply_sigmoid(Vec<Real>* values, Vec<Real>* scratch, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) scratch[i] = exp_minus_abs<Real>(values[i]);
+  for (int64_t i = 0; i < count; ++i) values[i] = sigmoid<Real>(values[i], scratch[i]);
+}
+
+// softplus(z) - t z, arranged so that a confident, correct logit cancels nothing.
+template <class Real>
+JAXOPS_INLINE Vec<Real> cross_entropy(Vec<Real> z, Vec<Real> t) {
+  return (keep(z > 0, splat(Real(1))) - t) * z + log1p_unit<Real>(exp_minus_abs<Real>(z));
+}
+
+// sigmoid(z) - t, likewise.
+template <class Real>
+JAXOPS_INLINE Vec<Real> cross_entropy_slope(Vec<Real> z, Vec<Real> t) {
+  const Vec<Real> e = exp_minus_abs<Real>(z), tail = e / (Real(1) + e);
+  return z > 0 ? (Real(1) - t) - tail : tail - t;
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

@@ -1,0 +1,14 @@
+// The sizes at which launches change their form.
+#pragma once
+
+#include <cstdint>
+
+namespace jaxops::cuda {
+
+// Kernels loop over the grid, so this only has to be far more than any GPU runs at once.
+constexpr int64_t kMaxBlocks = 1 << 16;
+
+// What a 32-bit index, and a grid stride added to it, must stay within.
+constexpr int64_t kNarrowIndexLimit = INT32_MAX;
+
+}  // namespace jaxops::cuda

@@ -1,0 +1,48 @@
+// The table of custom-call targets, from which the handlers, the declarations of every back end's
+// kernels and the list of random calls are all made.
+//
+// A target's name, operands and attributes are a stored format (see docs/sharding-and-export.md):
+// to change one, add a new version and keep the old.
+#pragma once
+
+#include "plans/crop.h"
+#include "plans/decode.h"
+#include "plans/fold.h"
+#include "plans/mask_head.h"
+#include "plans/remap.h"
+#include "plans/update.h"
+
+// TARGET(the name after "jaxops_", its planner)
+#define JAXOPS_TARGETS(TARGET)                                \
+  TARGET(crop_v1, plan_crop)                                  \
+  TARGET(remap_v1, plan_remap)                                \
+  TARGET(fold_v1, plan_fold)                                  \
+  TARGET(binned_fold_v1, plan_binned_fold)                    \
+  TARGET(update_v1, plan_update)                              \
+  TARGET(assemble_v1, plan_assemble)                          \
+  TARGET(assemble_protos_transpose_v1, plan_protos_transpose) \
+  TARGET(assemble_coeffs_transpose_v1, plan_coeffs_transpose) \
+  TARGET(mask_bce_v1, plan_loss)                              \
+  TARGET(mask_bce_tangent_v1, plan_loss_tangent)              \
+  TARGET(mask_bce_gradient_v1, plan_loss_gradient)            \
+  TARGET(decode_v1, plan_decode)
+
+namespace jaxops {
+
+template <auto planner>
+using PlanOf = decltype(planner(std::declval<const Call&>()));
+
+// A plan with a member `kInPlace` may be given its first operand and result at one address.
+template <class Plan>
+constexpr bool kRunsInPlace = requires { Plan::kInPlace; };
+
+struct Target {
+  const char* name;
+  bool in_place;
+};
+
+#define JAXOPS_ROW(name, planner) {"jaxops_" #name, kRunsInPlace<PlanOf<planner>>},
+inline constexpr Target kTargets[] = {JAXOPS_TARGETS(JAXOPS_ROW)};
+#undef JAXOPS_ROW
+
+}  // namespace jaxops
