@@ -8,8 +8,9 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from jaxops._boxes import box_mask, box_windows, sanitize_coordinates
 from jaxops._crop import crop, crop_windows
+from jaxops._decode import decode_masks
 from jaxops._implementation import use_implementation
-from jaxops._mask_head import assemble_masks, decode_masks, mask_bce
+from jaxops._mask_head import assemble_masks, mask_bce
 from jaxops._pad import constant_pad1d, constant_pad2d, constant_pad3d, pad
 from jaxops._padded_slice import padded_slice
 from jaxops._shapes import chunk, squeeze, unsqueeze

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._primitives.elements import is_key
+from jaxops._primitives.elements import FLOATS, is_key
 from jaxops._primitives.windows import MAX_SIDE
 
 
@@ -207,3 +207,33 @@ def fill(caller: str, value: Any, dtype: Any) -> Any:
     if scalar.ndim:
         raise ValueError(f"{caller}: value must be a scalar, got shape {scalar.shape}")
     return scalar
+
+
+def head_operands(
+    caller: str, protos: Any, coeffs: Any, given_windows: Any
+) -> tuple[jax.Array, jax.Array, Any]:
+    """Prototypes and coefficients of one dtype, and a window for each instance."""
+    protos, coeffs = array(caller, "protos", protos), array(caller, "coeffs", coeffs)
+    if protos.dtype not in FLOATS or coeffs.dtype not in FLOATS:
+        raise TypeError(
+            f"{caller}: protos and coeffs must be float32, float64, bfloat16 or float16, got "
+            f"{protos.dtype} and {coeffs.dtype}"
+        )
+    if (
+        protos.ndim < 3
+        or coeffs.ndim != protos.ndim - 1
+        or (*protos.shape[:-3], protos.shape[-1]) != (*coeffs.shape[:-2], coeffs.shape[-1])
+    ):
+        raise ValueError(
+            f"{caller}: protos must be [..., h, w, k] and coeffs [..., n, k], with the same batch "
+            f"axes and k, got {protos.shape} and {coeffs.shape}"
+        )
+    image_size(caller, protos.shape[-3:-1], "the size of protos")
+    if protos.dtype != coeffs.dtype:
+        dtype = jnp.result_type(protos, coeffs)
+        protos, coeffs = protos.astype(dtype), coeffs.astype(dtype)
+    return protos, coeffs, windows(caller, given_windows, coeffs.shape[:-1])
+
+
+def is_sigmoid(caller: str, activation: str | None) -> bool:
+    return choice(caller, "activation", activation, (None, "sigmoid")) == "sigmoid"

@@ -1,6 +1,5 @@
-"""The mask head of YOLACT and YOLO-seg models, computed only inside the windows."""
+"""The masks and the loss of YOLACT and YOLO-seg heads, computed only inside the windows."""
 
-import numbers
 from typing import Any
 
 import jax
@@ -10,40 +9,10 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._implementation import chosen_implementation
-from jaxops._primitives import assemble, decode
+from jaxops._primitives import assemble
 from jaxops._primitives import mask_bce as loss
-from jaxops._primitives.elements import FLOATS, is_whole_bytes, sum_dtype
+from jaxops._primitives.elements import FLOATS, is_whole_bytes
 from jaxops._primitives.windows import LAYOUTS
-
-
-def _head(caller: str, protos: Any, coeffs: Any, windows: Any) -> tuple[jax.Array, jax.Array, Any]:
-    protos, coeffs = (
-        _arguments.array(caller, "protos", protos),
-        _arguments.array(caller, "coeffs", coeffs),
-    )
-    if protos.dtype not in FLOATS or coeffs.dtype not in FLOATS:
-        raise TypeError(
-            f"{caller}: protos and coeffs must be float32, float64, bfloat16 or float16, got "
-            f"{protos.dtype} and {coeffs.dtype}"
-        )
-    if (
-        protos.ndim < 3
-        or coeffs.ndim != protos.ndim - 1
-        or (*protos.shape[:-3], protos.shape[-1]) != (*coeffs.shape[:-2], coeffs.shape[-1])
-    ):
-        raise ValueError(
-            f"{caller}: protos must be [..., h, w, k] and coeffs [..., n, k], with the same batch "
-            f"axes and k, got {protos.shape} and {coeffs.shape}"
-        )
-    _arguments.image_size(caller, protos.shape[-3:-1], "the size of protos")
-    if protos.dtype != coeffs.dtype:
-        dtype = jnp.result_type(protos, coeffs)
-        protos, coeffs = protos.astype(dtype), coeffs.astype(dtype)
-    return protos, coeffs, _arguments.windows(caller, windows, coeffs.shape[:-1])
-
-
-def _is_sigmoid(caller: str, activation: str | None) -> bool:
-    return _arguments.choice(caller, "activation", activation, (None, "sigmoid")) == "sigmoid"
 
 
 def assemble_masks(
@@ -67,9 +36,9 @@ def assemble_masks(
     """
     caller = "assemble_masks"
     return assemble.assemble_masks(
-        *_head(caller, protos, coeffs, windows),
+        *_arguments.head_operands(caller, protos, coeffs, windows),
         layout=_arguments.choice(caller, "layout", layout, LAYOUTS),
-        sigmoid=_is_sigmoid(caller, activation),
+        sigmoid=_arguments.is_sigmoid(caller, activation),
         implementation=chosen_implementation(caller, implementation),
     )
 
@@ -138,77 +107,11 @@ def mask_bce(
     `targets[target_index[i]]`. With planes, `target_index=None` means plane `i`, and an index out
     of range means zeros. The result is at least float32, and targets get a zero gradient.
     """
-    protos, coeffs, windows = _head("mask_bce", protos, coeffs, windows)
+    protos, coeffs, windows = _arguments.head_operands("mask_bce", protos, coeffs, windows)
     return loss.mask_bce(
         protos,
         coeffs,
         windows,
         *_targets(protos, coeffs.shape[-2], targets, target_index),
         implementation=chosen_implementation("mask_bce", implementation),
-    )
-
-
-def _threshold(value: Any, sigmoid: bool, crop_before: bool) -> float:
-    if value is None:
-        return 0.5 if sigmoid else 0.0
-    is_scalar = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
-    if _arguments.is_traced(value) or not is_scalar:
-        raise TypeError(
-            f"decode_masks: threshold must be a static number, got {_arguments.describe(value)}"
-        )
-    threshold = float(value)
-    if np.isnan(threshold) or (crop_before and threshold < 0):
-        raise ValueError(
-            'decode_masks: threshold must not be NaN, nor negative with crop="before", where it '
-            f"would select every pixel outside the window, got {threshold}"
-        )
-    return threshold
-
-
-def decode_masks(
-    protos: ArrayLike,
-    coeffs: ArrayLike,
-    windows: Any,
-    size: Any,
-    *,
-    crop: str = "after",
-    activation: str | None = None,
-    threshold: float | None = None,
-    source: Any = None,
-    output: str = "bool",
-    implementation: str | None = None,
-) -> jax.Array:
-    """Binary masks at `size` (height, width): logits, activated, resized, cropped and thresholded.
-
-    >>> protos, coeffs = jnp.array([[[1.0], [-1.0]]]), jnp.array([[1.0], [-1.0]])
-    >>> print(jaxops.decode_masks(protos, coeffs, [[1, 0, 6, 1]] * 2, (1, 6), output="labels"))
-    [[0 1 1 2 2 2]]
-
-    With `crop="after"` windows are in output pixels, and with "before" in prototype pixels.
-    `threshold` defaults to 0, or to 0.5 with `activation="sigmoid"`. `source` is an xyxy rectangle
-    `[..., 4]` of the prototype grid to stretch over the output, such as a letterbox's content.
-    `output` is "bool" (`[..., n, H, W]`), "packed" (`numpy.packbits` of that along `W`) or "labels"
-    (int32 `[..., H, W]`: 1 + the lowest instance that covers the pixel, or 0).
-    """
-    caller = "decode_masks"
-    operands = _head(caller, protos, coeffs, windows)
-    *batch, height, width, _ = operands[0].shape
-    size = _arguments.image_size(caller, _arguments.integers(caller, "size", size))
-    if 0 in (height, width) and 0 not in size:
-        raise ValueError(f"{caller}: protos must have a pixel to resize, got {operands[0].shape}")
-    sigmoid = _is_sigmoid(caller, activation)
-    crop_before = _arguments.choice(caller, "crop", crop, ("after", "before")) == "before"
-    output = _arguments.choice(caller, "output", output, decode.OUTPUTS)
-    how = decode.Decoding(
-        size, crop_before, sigmoid, _threshold(threshold, sigmoid, crop_before), output
-    )
-    rectangle = []
-    if source is not None:
-        corners = _arguments.coordinates(caller, "source", source)
-        if corners.shape not in ((4,), (*batch, 4)):
-            raise ValueError(f"{caller}: source must have shape {(*batch, 4)}, got {corners.shape}")
-        corners = jnp.asarray(corners.astype(sum_dtype(operands[0].dtype)))
-        rectangle.append(jnp.broadcast_to(corners, (*batch, 4)))
-    return decode.decode_masks(
-        *operands, *rectangle, how=how, implementation=chosen_implementation(caller, implementation)
     )
