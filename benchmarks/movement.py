@@ -12,6 +12,7 @@ import torch
 import jaxops
 from benchmarks.peers import Settings, small_integers
 from benchmarks.timing import Workload, both_implementations, jitted
+from jaxops.typing import PadMode
 
 NUMPY_MODES = {"replicate": "edge", "circular": "wrap"}
 
@@ -137,7 +138,7 @@ def _forward_and_backward(
     )
 
 
-def _pad_forms(mode: str, channels_last: bool) -> dict[str, Callable[..., Any]]:
+def _pad_forms(mode: PadMode, channels_last: bool) -> dict[str, Callable[..., Any]]:
     pairs = [(0, 0), *[(1, 1)] * 3]
     pairs.insert(4 if channels_last else 0, (0, 0))
     numpy_mode: Any = NUMPY_MODES.get(mode, mode)
@@ -157,7 +158,7 @@ def _pad_forms(mode: str, channels_last: bool) -> dict[str, Callable[..., Any]]:
 
 def _pads(settings: Settings) -> Iterator[Workload]:
     own = {"lax form": 1.0}
-    goals = {
+    goals: dict[PadMode, Any] = {
         "constant": ({"jnp": 1.3}, {"jnp": 1.0}),
         "reflect": ({"jnp": 3, "PyTorch": 1, **own}, {"jnp": 25, "PyTorch": 1, **own}),
         "replicate": (own, {"jnp": 20, **own}),

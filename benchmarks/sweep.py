@@ -13,6 +13,7 @@ from benchmarks import mask_head
 from benchmarks.movement import NUMPY_MODES, bytes_read, inside, transposed, yolact_crop
 from benchmarks.peers import Settings, small_integers
 from benchmarks.timing import Workload, both_implementations, jitted
+from jaxops.typing import PadMode
 
 DTYPES = ("uint8", "bfloat16", "float32", "float64")
 Form = Callable[..., jax.Array]
@@ -38,7 +39,7 @@ def _with_gradient(name: str, ours: Form, plain: Form, x: np.ndarray) -> Iterato
         yield _point(f"gradient of {name}", transposed(ours, x), transposed(plain, x), cotangent)
 
 
-def _pad_forms(pairs: list[tuple[int, int]], mode: str) -> tuple[str, Form, Form]:
+def _pad_forms(pairs: list[tuple[int, int]], mode: PadMode) -> tuple[str, Form, Form]:
     return (
         f"{mode} pad",
         lambda x: jaxops.pad(x, pairs, mode),

@@ -6,6 +6,8 @@ import pkgutil
 # modules. Extending the path finds those of the installed package.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+# Not in `__all__`, where a star import would hide the standard library's module.
+from jaxops import typing as typing
 from jaxops._boxes import box_mask, box_windows, sanitize_coordinates
 from jaxops._crop import crop, crop_windows
 from jaxops._decode import decode_masks

@@ -6,17 +6,23 @@
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxops._primitives.elements import FLOATS, is_key
 from jaxops._primitives.windows import MAX_SIDE
+from jaxops.typing import Activation, Windows
+
+# What primitives take. Host values stay in NumPy, where they are exact and cost no dispatch.
+Operand: TypeAlias = jax.Array | np.ndarray
+Option = TypeVar("Option", bound=str | None)
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     if isinstance(value, jax.core.Tracer):
         return f"a traced {jax.typeof(value).str_short()}"
     if isinstance(value, (jax.Array, np.ndarray)) and (value.ndim > 1 or value.size > 8):
@@ -25,11 +31,11 @@ def describe(value: Any) -> str:
     return text if len(text) <= 80 else f"a {type(value).__name__}"
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def array(caller: str, name: str, x: Any) -> jax.Array:
+def array(caller: str, name: str, x: object) -> jax.Array:
     if isinstance(x, jax.Array):
         return x
     if isinstance(x, (np.ndarray, np.generic, numbers.Number)):
@@ -40,7 +46,7 @@ def array(caller: str, name: str, x: Any) -> jax.Array:
     raise TypeError(f"{caller}: {name} must be a JAX or NumPy array, got {describe(x)}")
 
 
-def coordinates(caller: str, name: str, value: Any) -> Any:
+def coordinates(caller: str, name: str, value: object) -> Operand:
     """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
     given: Any = value
     if not isinstance(value, jax.Array):
@@ -57,7 +63,7 @@ def coordinates(caller: str, name: str, value: Any) -> Any:
     return given
 
 
-def whole_numbers(caller: str, name: str, value: Any, hint: str = "") -> Any:
+def whole_numbers(caller: str, name: str, value: object, hint: str = "") -> Operand:
     given = coordinates(caller, name, value)
     if not jnp.issubdtype(given.dtype, jnp.floating):
         return given
@@ -71,7 +77,7 @@ def whole_numbers(caller: str, name: str, value: Any, hint: str = "") -> Any:
     raise TypeError(f"{caller}: {name} must hold integers, got dtype {given.dtype}{hint}")
 
 
-def saturate(values: Any, low: int, high: int) -> Any:
+def saturate(values: Operand, low: int, high: int) -> Operand:
     """Clips integers of any dtype, to bounds that the dtype need not be able to hold."""
     if isinstance(values, np.ndarray):
         return np.asarray(np.clip(values.astype(object), low, high), object)
@@ -82,7 +88,7 @@ def saturate(values: Any, low: int, high: int) -> Any:
     return jnp.clip(values, np.asarray(low, values.dtype), np.asarray(high, values.dtype))
 
 
-def rectangles(caller: str, name: str, given: Any) -> Any:
+def rectangles(caller: str, name: str, given: Operand) -> Operand:
     """Checks the shape `[..., n, 4]`. An empty list is no rectangles."""
     if given.shape == (0,):
         return given.reshape(0, 4)
@@ -91,7 +97,7 @@ def rectangles(caller: str, name: str, given: Any) -> Any:
     return given
 
 
-def windows(caller: str, value: Any, shape: tuple[int, ...]) -> Any:
+def windows(caller: str, value: Windows, shape: tuple[int, ...]) -> Operand:
     """int32 windows for instances of `shape`, which is `[..., n]`."""
     given = whole_numbers(caller, "windows", value, "; box_windows turns boxes into windows")
     given = rectangles(caller, "windows", given)
@@ -116,7 +122,7 @@ def integer(caller: str, name: str, value: Any, hint: str = "") -> int:
         raise TypeError(f"{caller}: {name} must be an integer, got {describe(value)}") from None
 
 
-def is_sequence(value: Any) -> bool:
+def is_sequence(value: object) -> bool:
     return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
 
 
@@ -127,11 +133,11 @@ def listed(value: Any) -> list[Any]:
     return list(value) if is_sequence(value) else [value]
 
 
-def integers(caller: str, name: str, value: Any, hint: str = "") -> list[int]:
+def integers(caller: str, name: str, value: object, hint: str = "") -> list[int]:
     return [integer(caller, name, item, hint) for item in listed(value)]
 
 
-def axes(caller: str, name: str, value: Any, rank: int) -> list[int]:
+def axes(caller: str, name: str, value: object, rank: int) -> list[int]:
     """Distinct axes, counted from the front."""
     given = integers(caller, name, value)
     if any(not -rank <= axis < rank for axis in given):
@@ -144,7 +150,7 @@ def axes(caller: str, name: str, value: Any, rank: int) -> list[int]:
     return positive
 
 
-def image_size(caller: str, size: Any, name: str = "size") -> tuple[int, int]:
+def image_size(caller: str, size: object, name: str = "size") -> tuple[int, int]:
     sides: list[Any] = [
         n if jax.export.is_symbolic_dim(n) else integer(caller, name, n) for n in listed(size)
     ]
@@ -156,7 +162,7 @@ def image_size(caller: str, size: Any, name: str = "size") -> tuple[int, int]:
     return sides[0], sides[1]
 
 
-def choice(caller: str, name: str, value: Any, options: Sequence[Any]) -> Any:
+def choice(caller: str, name: str, value: Option, options: Sequence[Option]) -> Option:
     is_name = value is None or isinstance(value, str)
     if not is_name or value not in options:
         error = ValueError if is_name else TypeError
@@ -165,7 +171,7 @@ def choice(caller: str, name: str, value: Any, options: Sequence[Any]) -> Any:
     return value
 
 
-def cast(caller: str, name: str, value: Any, dtype: Any) -> Any:
+def cast(caller: str, name: str, value: object, dtype: np.dtype) -> Operand:
     """`value` in `dtype`. A number that an integer dtype cannot hold is an error."""
     if isinstance(value, jax.Array) and value.dtype == dtype:
         return value
@@ -197,7 +203,7 @@ def cast(caller: str, name: str, value: Any, dtype: Any) -> Any:
         return given.astype(dtype)
 
 
-def fill(caller: str, value: Any, dtype: Any) -> Any:
+def fill(caller: str, value: Any, dtype: np.dtype) -> Operand:
     # The usual fills, for which `cast` would be a third of an eager call.
     if type(value) in (int, float) and abs(value) < 2**24 and dtype == np.float32:
         return np.array(value, dtype)
@@ -210,8 +216,8 @@ def fill(caller: str, value: Any, dtype: Any) -> Any:
 
 
 def head_operands(
-    caller: str, protos: Any, coeffs: Any, given_windows: Any
-) -> tuple[jax.Array, jax.Array, Any]:
+    caller: str, protos: ArrayLike, coeffs: ArrayLike, given_windows: Windows
+) -> tuple[jax.Array, jax.Array, Operand]:
     """Prototypes and coefficients of one dtype, and a window for each instance."""
     protos, coeffs = array(caller, "protos", protos), array(caller, "coeffs", coeffs)
     if protos.dtype not in FLOATS or coeffs.dtype not in FLOATS:
@@ -235,5 +241,5 @@ def head_operands(
     return protos, coeffs, windows(caller, given_windows, coeffs.shape[:-1])
 
 
-def is_sigmoid(caller: str, activation: str | None) -> bool:
-    return choice(caller, "activation", activation, (None, "sigmoid")) == "sigmoid"
+def is_sigmoid(caller: str, activation: Activation | None) -> bool:
+    return choice(caller, "activation", activation, (None, *get_args(Activation))) == "sigmoid"

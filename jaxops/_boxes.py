@@ -1,7 +1,6 @@
 """Box arithmetic, in plain `jnp`."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +8,12 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxops import _arguments
+from jaxops._arguments import Operand
 from jaxops._primitives.windows import inside_windows
+from jaxops.typing import Boxes, Size, Values
 
 
-def as_real(caller: str, name: str, value: Any) -> Any:
+def as_real(caller: str, name: str, value: Values) -> Operand:
     """Coordinates in float32, or in float64 if they are an array of it and JAX allows that."""
     given = _arguments.coordinates(caller, name, value)
     is_double = given.dtype == np.float64 and hasattr(value, "dtype")
@@ -20,21 +21,21 @@ def as_real(caller: str, name: str, value: Any) -> Any:
         return given.astype(jax.dtypes.canonicalize_dtype(given.dtype) if is_double else "float32")
 
 
-def _scalar(caller: str, name: str, value: Any, dtype: Any) -> Any:
+def _scalar(caller: str, name: str, value: ArrayLike, dtype: np.dtype) -> Operand:
     given = _arguments.coordinates(caller, name, value)
     if given.ndim:
         raise ValueError(f"{caller}: {name} must be a scalar, got shape {given.shape}")
     return given.astype(dtype)
 
 
-def _rounded_product(x: jax.Array, scale: Any) -> jax.Array:
+def _rounded_product(x: jax.Array, scale: jax.Array) -> jax.Array:
     """XLA would fuse a product into the sum that follows it. The clip keeps them apart."""
     largest = jnp.finfo(x.dtype).max
     return jnp.clip(x * scale, -largest, largest)
 
 
 def sanitize_coordinates(
-    x1: ArrayLike, x2: ArrayLike, img_size: ArrayLike, padding: ArrayLike = 0, cast: bool = True
+    x1: Values, x2: Values, img_size: ArrayLike, padding: ArrayLike = 0, cast: bool = True
 ) -> tuple[jax.Array, jax.Array]:
     """YOLACT's conversion of normalised coordinates to ordered, padded and clamped pixels.
 
@@ -62,7 +63,9 @@ def sanitize_coordinates(
 
 
 @functools.partial(jax.jit, static_argnames="cast", inline=True)
-def _sanitize(a: Any, b: Any, size: Any, padding: Any, cast: bool) -> tuple[jax.Array, jax.Array]:
+def _sanitize(
+    a: jax.Array, b: jax.Array, size: jax.Array, padding: jax.Array, cast: bool
+) -> tuple[jax.Array, jax.Array]:
     a, b = (_rounded_product(x, size) for x in jnp.broadcast_arrays(a, b))
     if cast:
         a, b = jnp.trunc(a), jnp.trunc(b)
@@ -73,7 +76,7 @@ def _sanitize(a: Any, b: Any, size: Any, padding: Any, cast: bool) -> tuple[jax.
 
 
 def windows_of(
-    caller: str, boxes: Any, size: Any, normalized: bool, padding: ArrayLike, sort: bool
+    caller: str, boxes: Boxes, size: Size, normalized: bool, padding: ArrayLike, sort: bool
 ) -> jax.Array:
     boxes = _arguments.rectangles(caller, "boxes", as_real(caller, "boxes", boxes))
     size, padding = (
@@ -100,7 +103,12 @@ def _windows(
 
 
 def box_windows(
-    boxes: Any, size: Any, *, normalized: bool = False, padding: ArrayLike = 0, sort: bool = False
+    boxes: Boxes,
+    size: Size,
+    *,
+    normalized: bool = False,
+    padding: ArrayLike = 0,
+    sort: bool = False,
 ) -> jax.Array:
     """Turns `[..., n, 4]` xyxy boxes into int32 windows on an image of `size` (height, width).
 
@@ -114,7 +122,7 @@ def box_windows(
 
 
 def box_mask(
-    boxes: Any, size: Any, padding: ArrayLike = 1, *, dtype: DTypeLike = jnp.float32
+    boxes: Boxes, size: Size, padding: ArrayLike = 1, *, dtype: DTypeLike = jnp.float32
 ) -> jax.Array:
     """The `[..., h, w, n]` mask of ones and zeros that `crop` applies.
 

@@ -1,7 +1,5 @@
 """Cropping masks to boxes."""
 
-from typing import Any
-
 import jax
 from jax.typing import ArrayLike
 
@@ -9,9 +7,12 @@ from jaxops import _arguments, _boxes
 from jaxops._implementation import chosen_implementation
 from jaxops._primitives import crop as primitives
 from jaxops._primitives.windows import LAYOUTS, mask_size
+from jaxops.typing import Boxes, Implementation, Layout, Windows
 
 
-def _checked_masks(caller: str, masks: Any, layout: str) -> tuple[jax.Array, tuple[int, ...]]:
+def _checked_masks(
+    caller: str, masks: ArrayLike, layout: Layout
+) -> tuple[jax.Array, tuple[int, ...]]:
     """The masks, and the `[..., n]` shape of their instances."""
     masks = _arguments.array(caller, "masks", masks)
     if masks.ndim < 3:
@@ -22,7 +23,11 @@ def _checked_masks(caller: str, masks: Any, layout: str) -> tuple[jax.Array, tup
 
 
 def crop_windows(
-    masks: ArrayLike, windows: Any, *, layout: str = "NHW", implementation: str | None = None
+    masks: ArrayLike,
+    windows: Windows,
+    *,
+    layout: Layout = "NHW",
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """Keeps each mask inside its window, and writes +0 outside, even over a NaN.
 
@@ -45,7 +50,11 @@ def crop_windows(
 
 
 def crop(
-    masks: ArrayLike, boxes: Any, padding: ArrayLike = 1, *, implementation: str | None = None
+    masks: ArrayLike,
+    boxes: Boxes,
+    padding: ArrayLike = 1,
+    *,
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """YOLACT's crop of `[..., h, w, n]` masks to `[..., n, 4]` normalised xyxy boxes.
 

@@ -1,7 +1,7 @@
 """Binary masks at the size of the image."""
 
 import numbers
-from typing import Any
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxops import _arguments
 from jaxops._implementation import chosen_implementation
 from jaxops._primitives import decode
 from jaxops._primitives.elements import sum_dtype
+from jaxops.typing import Activation, Boxes, Crop, Implementation, Output, Size, Windows
 
 
 def _threshold(value: Any, sigmoid: bool, crop_before: bool) -> float:
@@ -34,15 +35,15 @@ def _threshold(value: Any, sigmoid: bool, crop_before: bool) -> float:
 def decode_masks(
     protos: ArrayLike,
     coeffs: ArrayLike,
-    windows: Any,
-    size: Any,
+    windows: Windows,
+    size: Size,
     *,
-    crop: str = "after",
-    activation: str | None = None,
-    threshold: float | None = None,
-    source: Any = None,
-    output: str = "bool",
-    implementation: str | None = None,
+    crop: Crop = "after",
+    activation: Activation | None = None,
+    threshold: ArrayLike | None = None,
+    source: Boxes | None = None,
+    output: Output = "bool",
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """Binary masks at `size` (height, width): logits, activated, resized, cropped and thresholded.
 
@@ -63,8 +64,8 @@ def decode_masks(
     if 0 in (height, width) and 0 not in size:
         raise ValueError(f"{caller}: protos must have a pixel to resize, got {operands[0].shape}")
     sigmoid = _arguments.is_sigmoid(caller, activation)
-    crop_before = _arguments.choice(caller, "crop", crop, ("after", "before")) == "before"
-    output = _arguments.choice(caller, "output", output, decode.OUTPUTS)
+    crop_before = _arguments.choice(caller, "crop", crop, get_args(Crop)) == "before"
+    output = _arguments.choice(caller, "output", output, get_args(Output))
     how = decode.Decoding(
         size, crop_before, sigmoid, _threshold(threshold, sigmoid, crop_before), output
     )

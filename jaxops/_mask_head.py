@@ -8,21 +8,23 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._arguments import Operand
 from jaxops._implementation import chosen_implementation
 from jaxops._primitives import assemble
 from jaxops._primitives import mask_bce as loss
 from jaxops._primitives.elements import FLOATS, is_whole_bytes
 from jaxops._primitives.windows import LAYOUTS
+from jaxops.typing import Activation, Implementation, Indices, Layout, Windows
 
 
 def assemble_masks(
     protos: ArrayLike,
     coeffs: ArrayLike,
-    windows: Any,
+    windows: Windows,
     *,
-    activation: str | None = None,
-    layout: str = "NHW",
-    implementation: str | None = None,
+    activation: Activation | None = None,
+    layout: Layout = "NHW",
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """`activation(protos @ coeffs[i])` inside window `i`, and zero outside.
 
@@ -51,7 +53,9 @@ def _without_wrapping(name: str, values: Any) -> Any:
     return values if dtype == values.dtype else _arguments.cast("mask_bce", name, values, dtype)
 
 
-def _targets(protos: jax.Array, n: int, targets: Any, index: Any) -> tuple[jax.Array, Any]:
+def _targets(
+    protos: jax.Array, n: int, targets: ArrayLike, index: Indices | None
+) -> tuple[Operand, Operand]:
     caller, batch, size = "mask_bce", protos.shape[:-3], protos.shape[-3:-1]
     targets = _arguments.array(caller, "targets", _without_wrapping("targets", targets))
     is_id_map = targets.shape == (*batch, *size)
@@ -83,18 +87,18 @@ def _targets(protos: jax.Array, n: int, targets: Any, index: Any) -> tuple[jax.A
     return targets, _at_least_a_byte(index)
 
 
-def _at_least_a_byte(integers: Any) -> Any:
+def _at_least_a_byte(integers: Operand) -> Operand:
     return integers if is_whole_bytes(integers.dtype) else integers.astype("int8")
 
 
 def mask_bce(
     protos: ArrayLike,
     coeffs: ArrayLike,
-    windows: Any,
+    windows: Windows,
     targets: ArrayLike,
-    target_index: Any = None,
+    target_index: Indices | None = None,
     *,
-    implementation: str | None = None,
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """For each instance, the sum over its window of `softplus(z) - t * z`: `[..., n]`.
 

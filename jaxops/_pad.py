@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import get_args
 
 import jax
 from jax.extend.core import InconclusiveDimensionOperation
@@ -12,20 +12,30 @@ from jaxops import _arguments
 from jaxops._implementation import chosen_implementation
 from jaxops._primitives.constant_pad import constant_pad, padded_shape
 from jaxops._primitives.definition import MAX_BYTES, require_addressable
-from jaxops._primitives.index_map import MODES, period_of
+from jaxops._primitives.index_map import period_of
 from jaxops._primitives.mode_pad import mode_pad
+from jaxops.typing import (
+    DataFormat1D,
+    DataFormat2D,
+    DataFormat3D,
+    Implementation,
+    Integers,
+    PadMode,
+    Pads,
+)
 
-_ALIASES = {"edge": "replicate", "wrap": "circular"}
+_MODES = get_args(PadMode)
+_ALIASES: dict[PadMode, PadMode] = {"edge": "replicate", "wrap": "circular"}
 
 Pair = tuple[int, int]
 
 
-def checked_mode(caller: str, mode: str) -> str:
-    mode = _arguments.choice(caller, "mode", mode, (*MODES, *_ALIASES))
+def checked_mode(caller: str, mode: PadMode) -> PadMode:
+    mode = _arguments.choice(caller, "mode", mode, _MODES)
     return _ALIASES.get(mode, mode)
 
 
-def _pair(caller: str, value: Any) -> Pair:
+def _pair(caller: str, value: object) -> Pair:
     pair = _arguments.integers(caller, "pad", value)
     if len(pair) != 2:
         raise ValueError(f"{caller}: each axis needs a pair (before, after), got {pair}")
@@ -36,7 +46,7 @@ def _last_axis_first(flat: list[int]) -> list[Pair]:
     return list(zip(flat[-2::-2], flat[::-2], strict=True))
 
 
-def _pairs(caller: str, pad: Any, rank: int) -> list[Pair]:
+def _pairs(caller: str, pad: Pads, rank: int) -> list[Pair]:
     """A pair for every axis, from any of the three ways to write them."""
     if isinstance(pad, Mapping):
         by_axis = dict(
@@ -60,7 +70,7 @@ def _pairs(caller: str, pad: Any, rank: int) -> list[Pair]:
     return [(0, 0)] * (rank - len(flat) // 2) + _last_axis_first(flat)
 
 
-def _checked_pair(caller: str, axis: int, size: int, pair: Pair, mode: str) -> Pair:
+def _checked_pair(caller: str, axis: int, size: int, pair: Pair, mode: PadMode) -> Pair:
     """The pair, or one with the same result whose numbers are no larger than the arrays."""
     before, after = pair
     length = size + before + after
@@ -85,7 +95,12 @@ def _checked_pair(caller: str, axis: int, size: int, pair: Pair, mode: str) -> P
 
 
 def _pad(
-    caller: str, x: jax.Array, pairs: list[Pair], mode: str, value: Any, implementation: str | None
+    caller: str,
+    x: jax.Array,
+    pairs: list[Pair],
+    mode: PadMode,
+    value: ArrayLike,
+    implementation: Implementation | None,
 ) -> jax.Array:
     implementation = chosen_implementation(caller, implementation, x)
     fill = _arguments.fill(caller, value, x.dtype) if mode == "constant" else None
@@ -96,11 +111,11 @@ def _pad(
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5), inline=True)
 def _check_and_bind(
     x: jax.Array,
-    fill: Any,
+    fill: jax.Array | None,
     caller: str,
     pairs: tuple[Pair, ...],
-    mode: str,
-    implementation: str | None,
+    mode: PadMode,
+    implementation: Implementation | None,
 ) -> jax.Array:
     pads = tuple(_checked_pair(caller, a, x.shape[a], pair, mode) for a, pair in enumerate(pairs))
     while pads and pads[0] == (0, 0):
@@ -115,11 +130,11 @@ def _check_and_bind(
 
 def pad(
     x: ArrayLike,
-    pad: Any,
-    mode: str = "constant",
+    pad: Pads,
+    mode: PadMode = "constant",
     value: ArrayLike = 0,
     *,
-    implementation: str | None = None,
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """Pads `x`, or removes elements where a pad is negative.
 
@@ -142,12 +157,12 @@ def pad(
 
 
 def _constant_pad_nd(
-    formats: tuple[str, str],
-    x: Any,
-    padding: Any,
-    value: Any,
+    formats: tuple[str, ...],
+    x: ArrayLike,
+    padding: Integers,
+    value: ArrayLike,
     data_format: str,
-    implementation: Any,
+    implementation: Implementation | None,
 ) -> jax.Array:
     spatial = len(formats[0]) - 2
     caller = f"constant_pad{spatial}d"
@@ -169,47 +184,47 @@ def _constant_pad_nd(
 
 def constant_pad1d(
     x: ArrayLike,
-    padding: Any,
+    padding: Integers,
     value: ArrayLike = 0,
     *,
-    data_format: str = "NCL",
-    implementation: str | None = None,
+    data_format: DataFormat1D = "NCL",
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """Pads "NCL" or "NLC" data by an integer or `[left, right]`. The batch axis may be missing.
 
     >>> print(jaxops.constant_pad1d(jnp.array([[1, 2]]), [1, 2], value=7))
     [[7 1 2 7 7]]
     """
-    return _constant_pad_nd(("NCL", "NLC"), x, padding, value, data_format, implementation)
+    return _constant_pad_nd(get_args(DataFormat1D), x, padding, value, data_format, implementation)
 
 
 def constant_pad2d(
     x: ArrayLike,
-    padding: Any,
+    padding: Integers,
     value: ArrayLike = 0,
     *,
-    data_format: str = "NCHW",
-    implementation: str | None = None,
+    data_format: DataFormat2D = "NCHW",
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """Pads "NCHW" or "NHWC" data by an integer or `[left, right, top, bottom]`.
 
     >>> jaxops.constant_pad2d(jnp.ones((4, 5, 3)), [1, 1, 0, 2], data_format="NHWC").shape
     (6, 7, 3)
     """
-    return _constant_pad_nd(("NCHW", "NHWC"), x, padding, value, data_format, implementation)
+    return _constant_pad_nd(get_args(DataFormat2D), x, padding, value, data_format, implementation)
 
 
 def constant_pad3d(
     x: ArrayLike,
-    padding: Any,
+    padding: Integers,
     value: ArrayLike = 0,
     *,
-    data_format: str = "NCDHW",
-    implementation: str | None = None,
+    data_format: DataFormat3D = "NCDHW",
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """Pads "NCDHW" or "NDHWC" data by an integer or `[left, right, top, bottom, front, back]`.
 
     >>> jaxops.constant_pad3d(jnp.ones((2, 3, 4, 5, 6)), [1, 1, 0, 0, 2, -1]).shape
     (2, 3, 5, 5, 8)
     """
-    return _constant_pad_nd(("NCDHW", "NDHWC"), x, padding, value, data_format, implementation)
+    return _constant_pad_nd(get_args(DataFormat3D), x, padding, value, data_format, implementation)

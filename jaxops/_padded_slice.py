@@ -1,7 +1,6 @@
 """Slices at traced starts that may hang over an edge."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +8,18 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._arguments import Operand
 from jaxops._implementation import chosen_implementation
 from jaxops._pad import checked_mode
 from jaxops._primitives import padded_slice as primitives
 from jaxops._primitives.definition import require_addressable
 from jaxops._primitives.index_map import period_of
+from jaxops.typing import Axes, Implementation, Integers, PadMode
 
 _CALLER = "padded_slice"
 
 
-def _reduced(start: Any, extent: int, size: int, mode: str) -> Any:
+def _reduced(start: Operand, extent: int, size: int, mode: PadMode) -> Operand:
     """A start with the same window that lies near the axis, so no later sum can overflow."""
     reach = 2 * extent + size
     dtype = np.dtype("int32") if reach < 2**31 else jax.dtypes.canonicalize_dtype("int64")
@@ -41,31 +42,31 @@ def _reduced(start: Any, extent: int, size: int, mode: str) -> Any:
 @functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=True)
 def _bind(
     x: jax.Array,
-    starts: Any,
+    starts: jax.Array | list[jax.Array],
     fill: jax.Array,
     axes: tuple[int, ...],
     sizes: tuple[int, ...],
-    mode: str,
-    implementation: str | None,
+    mode: PadMode,
+    implementation: Implementation | None,
 ) -> jax.Array:
     order = sorted(range(len(axes)), key=axes.__getitem__)
-    starts = [_reduced(starts[i], x.shape[axes[i]], sizes[i], mode) for i in order]
+    near = [_reduced(starts[i], x.shape[axes[i]], sizes[i], mode) for i in order]
     by_axis = dict(zip(axes, sizes, strict=True))
     trailing = tuple(by_axis.get(axis) for axis in range(min(axes), x.ndim))
     return primitives.padded_slice(
-        x, *starts, fill, sizes=trailing, mode=mode, implementation=implementation
+        x, *near, fill, sizes=trailing, mode=mode, implementation=implementation
     )
 
 
 def padded_slice(
     x: ArrayLike,
-    starts: Any,
-    sizes: Any,
-    axes: Any = None,
+    starts: Integers,
+    sizes: Integers,
+    axes: Axes | None = None,
     *,
-    mode: str = "constant",
+    mode: PadMode = "constant",
     value: ArrayLike = 0,
-    implementation: str | None = None,
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """A slice of static `sizes`, at `starts` that may be traced, of `x` padded without end.
 

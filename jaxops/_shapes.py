@@ -1,15 +1,16 @@
 """Splits and reshapes, in plain `jnp`: XLA does these without a kernel."""
 
-from typing import Any
+from typing import get_args
 
 import jax
 from jax import lax
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops.typing import Axes, ChunkRule, Integer
 
 
-def _chunk_sizes(size: int, chunks: int, rule: str) -> list[int]:
+def _chunk_sizes(size: int, chunks: int, rule: ChunkRule) -> list[int]:
     each, left_over = divmod(size, chunks)
     if rule == "floor" or size == 0:
         return [each] * (chunks - 1) + [each + left_over]
@@ -19,7 +20,9 @@ def _chunk_sizes(size: int, chunks: int, rule: str) -> list[int]:
     return [min(each, size - start) for start in range(0, size, each)]
 
 
-def chunk(x: ArrayLike, chunks: int, dim: int = 0, *, rule: str = "floor") -> list[jax.Array]:
+def chunk(
+    x: ArrayLike, chunks: Integer, dim: Integer = 0, *, rule: ChunkRule = "floor"
+) -> list[jax.Array]:
     """Splits `x` along `dim` into a list of pieces.
 
     >>> for rule in ("floor", "ceil", "balanced"):
@@ -33,7 +36,7 @@ def chunk(x: ArrayLike, chunks: int, dim: int = 0, *, rule: str = "floor") -> li
     """
     x, chunks = _arguments.array("chunk", "x", x), _arguments.integer("chunk", "chunks", chunks)
     (axis,) = _arguments.axes("chunk", "dim", _arguments.integer("chunk", "dim", dim), x.ndim)
-    rule = _arguments.choice("chunk", "rule", rule, ("floor", "ceil", "balanced"))
+    rule = _arguments.choice("chunk", "rule", rule, get_args(ChunkRule))
     if chunks < 1:
         raise ValueError(f"chunk: chunks must be at least 1, got {chunks}")
     if not isinstance(x.shape[axis], int):
@@ -41,7 +44,7 @@ def chunk(x: ArrayLike, chunks: int, dim: int = 0, *, rule: str = "floor") -> li
     return list(lax.split(x, _chunk_sizes(x.shape[axis], chunks, rule), axis))
 
 
-def squeeze(x: ArrayLike, axes: Any = None) -> jax.Array:
+def squeeze(x: ArrayLike, axes: Axes | None = None) -> jax.Array:
     """Drops `axes`, which must have size 1, or with None every axis of that size.
 
     >>> jaxops.squeeze(jnp.ones((1, 3, 1)), -1).shape
@@ -56,7 +59,7 @@ def squeeze(x: ArrayLike, axes: Any = None) -> jax.Array:
     return lax.squeeze(x, dropped)
 
 
-def unsqueeze(x: ArrayLike, axes: Any) -> jax.Array:
+def unsqueeze(x: ArrayLike, axes: Axes) -> jax.Array:
     """Inserts axes of size 1. `axes` are their positions in the result.
 
     >>> jaxops.unsqueeze(jnp.ones((2, 3)), [0, -1]).shape

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import overload
 
 import jax
 from jax.typing import ArrayLike
@@ -12,11 +12,12 @@ from jaxops._implementation import chosen_implementation
 from jaxops._primitives import slice_update as update_primitives
 from jaxops._primitives import strided_slice as primitives
 from jaxops._primitives.strided_slice import Selection, Stride
+from jaxops.typing import Axes, Bounds, Implementation, Slices, Values
 
 _TRACED_HINT = "; padded_slice takes traced starts"
 
 
-def _stride(caller: str, extent: int, bounds: Sequence[Any]) -> Stride:
+def _stride(caller: str, extent: int, bounds: Sequence[object]) -> Stride:
     """Python's rules for `bounds`, which are a start, a stop and a step."""
     start, stop, step = (
         None if bound is None else _arguments.integer(caller, "slice bounds", bound, _TRACED_HINT)
@@ -35,7 +36,9 @@ def _stride(caller: str, extent: int, bounds: Sequence[Any]) -> Stride:
     )
 
 
-def _selection(caller: str, shape: tuple[int, ...], bounds: dict[int, Sequence[Any]]) -> Selection:
+def _selection(
+    caller: str, shape: tuple[int, ...], bounds: dict[int, Sequence[object]]
+) -> Selection:
     selection = tuple(
         _stride(caller, n, bounds.get(axis, [None] * 3)) for axis, n in enumerate(shape)
     )
@@ -45,8 +48,8 @@ def _selection(caller: str, shape: tuple[int, ...], bounds: dict[int, Sequence[A
 
 
 def _bounds_by_axis(
-    caller: str, rank: int, axes: Any, starts: Any, ends: Any, strides: Any
-) -> dict[int, Sequence[Any]]:
+    caller: str, rank: int, axes: Axes, starts: Bounds, ends: Bounds, strides: Bounds
+) -> dict[int, Sequence[object]]:
     axes = _arguments.axes(caller, "axes", axes, rank)
     lists = [
         [None] * len(axes) if v is None else _arguments.listed(v) for v in (starts, ends, strides)
@@ -59,7 +62,7 @@ def _bounds_by_axis(
     return dict(zip(axes, zip(*lists, strict=True), strict=True))
 
 
-def _take(x: jax.Array, selection: Selection, implementation: str | None) -> jax.Array:
+def _take(x: jax.Array, selection: Selection, implementation: Implementation | None) -> jax.Array:
     return (
         primitives.strided_slice(x, selection=selection, implementation=implementation)
         if selection
@@ -70,32 +73,32 @@ def _take(x: jax.Array, selection: Selection, implementation: str | None) -> jax
 @overload
 def strided_slice(
     x: ArrayLike,
-    axes: Any,
-    starts: Any,
-    ends: Any,
-    strides: Any = None,
+    axes: Axes,
+    starts: Bounds,
+    ends: Bounds,
+    strides: Bounds = None,
     *,
-    implementation: str | None = None,
+    implementation: Implementation | None = None,
 ) -> jax.Array: ...
 @overload
 def strided_slice(
     x: Sequence[ArrayLike],
-    axes: Any,
-    starts: Any,
-    ends: Any,
-    strides: Any = None,
+    axes: Axes,
+    starts: Bounds,
+    ends: Bounds,
+    strides: Bounds = None,
     *,
-    implementation: str | None = None,
+    implementation: Implementation | None = None,
 ) -> list[jax.Array]: ...
 def strided_slice(
-    x: Any,
-    axes: Any,
-    starts: Any,
-    ends: Any,
-    strides: Any = None,
+    x: ArrayLike | Sequence[ArrayLike],
+    axes: Axes,
+    starts: Bounds,
+    ends: Bounds,
+    strides: Bounds = None,
     *,
-    implementation: str | None = None,
-) -> Any:
+    implementation: Implementation | None = None,
+) -> jax.Array | list[jax.Array]:
     """Applies `starts[i]:ends[i]:strides[i]` to each `axes[i]`, by Python's rules.
 
     >>> print(jaxops.strided_slice(jnp.arange(6), [0], [None], [-100], [-2]))
@@ -120,14 +123,16 @@ def strided_slice(
     return _take(x, _selection(caller, x.shape, bounds), implementation)
 
 
-def slice(x: ArrayLike, slice_tup_list: Any, *, implementation: str | None = None) -> jax.Array:
+def slice(
+    x: ArrayLike, slice_tup_list: Slices, *, implementation: Implementation | None = None
+) -> jax.Array:
     """Applies one `(start, stop, step)` or Python `slice` to each leading axis.
 
     >>> print(jaxops.slice(jnp.arange(6).reshape(2, 3), [(1, None, None), slice(None, None, -1)]))
     [[5 4 3]]
     """
     x = _arguments.array("slice", "x", x)
-    bounds: dict[int, Sequence[Any]] = {}
+    bounds: dict[int, Sequence[object]] = {}
     for axis, item in enumerate(_arguments.listed(slice_tup_list)):
         if isinstance(item, builtins.slice):
             item = item.start, item.stop, item.step
@@ -147,13 +152,13 @@ def slice(x: ArrayLike, slice_tup_list: Any, *, implementation: str | None = Non
 
 def slice_update(
     x: ArrayLike,
-    value: ArrayLike,
-    axes: Any,
-    starts: Any,
-    ends: Any,
-    strides: Any = None,
+    value: Values,
+    axes: Axes,
+    starts: Bounds,
+    ends: Bounds,
+    strides: Bounds = None,
     *,
-    implementation: str | None = None,
+    implementation: Implementation | None = None,
 ) -> jax.Array:
     """`x` with a `strided_slice` of it replaced by `value`, which is broadcast and cast to fit.
 
