@@ -4,7 +4,7 @@ They say what kind of thing an argument is. Lengths, shapes and dtypes are check
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias, Union
 
 import jax
 import numpy as np
@@ -68,17 +68,18 @@ Slices: TypeAlias = slice | Sequence[slice | Sequence[Integer | None] | _Array] 
 """A `slice` or `(start, stop, step)` for each leading axis."""
 
 # A mapping is invariant in its keys, so `Integer` there would refuse a `dict[int, ...]`.
-Pads: TypeAlias = Integers | Sequence[_Pair] | Mapping[Any, _Pair]
+Pads: TypeAlias = Integer | Sequence[Integer | _Pair] | _Array | Mapping[Any, _Pair]
 """An integer, a flat sequence, `(before, after)` pairs, or a dict from axes to pairs."""
 
+# Each quotes only its own name, which `get_type_hints` finds wherever the alias is imported.
 Values: TypeAlias = ArrayLike | Sequence["Values"]
 """An array, a number, or nested lists of them."""
 
 Indices: TypeAlias = Integer | _Array | Sequence["Indices"]
 """An array of integers, an integer, or nested lists of them."""
 
-Boxes: TypeAlias = _Array | Sequence[Values]
+Boxes: TypeAlias = _Array | Sequence[Union[ArrayLike, "Boxes"]]
 """xyxy rectangles, `[..., 4]`."""
 
-Windows: TypeAlias = _Array | Sequence[Indices]
+Windows: TypeAlias = _Array | Sequence[Union[Integer, _Array, "Windows"]]
 """Integer xyxy rectangles, `[..., n, 4]`."""
