@@ -9,15 +9,20 @@ from jax.typing import ArrayLike
 from jaxops import _arguments
 from jaxops.typing import Axes, ChunkRule, Integer
 
+# Each piece is an array of its own, so even empty ones cost memory.
+MAX_PIECES = 2**20
+
 
 def _chunk_sizes(size: int, chunks: int, rule: ChunkRule) -> list[int]:
     each, left_over = divmod(size, chunks)
-    if rule == "floor" or size == 0:
-        return [each] * (chunks - 1) + [each + left_over]
+    longest = each + (left_over > 0)
+    pieces = -(-size // longest) if rule == "ceil" and size else chunks
+    if pieces > MAX_PIECES:
+        raise ValueError(f"chunk: the result must have at most 2**20 pieces, got {pieces}")
     if rule == "balanced":
-        return [each + 1] * left_over + [each] * (chunks - left_over)
-    each += left_over > 0
-    return [min(each, size - start) for start in range(0, size, each)]
+        return [longest] * left_over + [each] * (chunks - left_over)
+    length = longest if rule == "ceil" else each
+    return [length] * (pieces - 1) + [size - length * (pieces - 1)]
 
 
 def chunk(
@@ -32,7 +37,7 @@ def chunk(
     balanced [3, 2, 2, 2]
 
     "ceil" is PyTorch's rule and "balanced" is `numpy.array_split`. An empty axis gives `chunks`
-    empty pieces.
+    empty pieces. More than 2**20 pieces is an error.
     """
     x, chunks = _arguments.array("chunk", "x", x), _arguments.integer("chunk", "chunks", chunks)
     (axis,) = _arguments.axes("chunk", "dim", _arguments.integer("chunk", "dim", dim), x.ndim)

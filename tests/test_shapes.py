@@ -15,6 +15,8 @@ from tests.support import assert_same_bits, small_integers
         (9, 2, "floor", [4, 5]),
         (2, 5, "floor", [0, 0, 0, 0, 2]),
         (9, 4, "ceil", [3, 3, 3]),
+        (10, 4, "ceil", [3, 3, 3, 1]),
+        (4, 10**18, "ceil", [1, 1, 1, 1]),
         (9, 4, "balanced", [3, 2, 2, 2]),
         (2, 3, "balanced", [1, 1, 0]),
         *[(0, 3, rule, [0, 0, 0]) for rule in ("floor", "ceil", "balanced")],
