@@ -5,7 +5,7 @@
 
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, get_args
 
 import jax
@@ -13,13 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxops._primitives.elements import FLOATS, is_key
+from jaxops._primitives.elements import FLOATS, is_key, is_whole_bytes
 from jaxops._primitives.windows import MAX_SIDE
 from jaxops.typing import Activation, Windows
 
 # What primitives take. Host values stay in NumPy, where they are exact and cost no dispatch.
 Operand: TypeAlias = jax.Array | np.ndarray
 Option = TypeVar("Option", bound=str | None)
+
+# Lists have an item for each axis, so a longer one is a mistake, and may be too long to build.
+MAX_LISTED = 1024
 
 
 def describe(value: object) -> str:
@@ -46,21 +49,52 @@ def array(caller: str, name: str, x: object) -> jax.Array:
     raise TypeError(f"{caller}: {name} must be a JAX or NumPy array, got {describe(x)}")
 
 
+def is_traced_list(value: object) -> bool:
+    return isinstance(value, (list, tuple)) and is_traced(value)
+
+
+def converted(caller: str, name: str, value: Any, convert: Callable[[Any], Operand]) -> Operand:
+    """`convert(value)`, item by item for a list that holds tracers.
+
+    Stacked first, the list's Python numbers would be rounded or wrapped to the tracers' dtype.
+    """
+    if not is_traced_list(value):
+        return convert(value)
+    items = [converted(caller, name, item, convert) for item in value]
+    if any(item.shape != items[0].shape for item in items):
+        shapes = [item.shape for item in items]
+        raise ValueError(f"{caller}: {name} must be rectangular, got items of shapes {shapes}")
+    return jnp.stack(items)
+
+
+def _on_host(caller: str, name: str, value: object) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{caller}: {name} must be rectangular, got {describe(value)}") from None
+
+
 def coordinates(caller: str, name: str, value: object) -> Operand:
     """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
-    given: Any = value
-    if not isinstance(value, jax.Array):
-        try:
-            given = jnp.asarray(value) if is_traced(value) else np.asarray(value)
-        except ValueError:
-            raise ValueError(
-                f"{caller}: {name} must be rectangular, got {describe(value)}"
-            ) from None
-    if given.dtype == object and all(isinstance(v, numbers.Integral) for v in given.flat):
+    if is_traced_list(value):
+        return converted(caller, name, value, lambda item: coordinates(caller, name, item))
+    if isinstance(value, jax.Array):
+        given: Operand = value
+    elif is_traced(value):
+        raise TypeError(f"{caller}: {name} must be an array or a list, got {describe(value)}")
+    else:
+        given = _on_host(caller, name, value)
+    if given.dtype == object and all(isinstance(v, numbers.Integral) for v in np.ravel(given)):
         return given
     if not any(jnp.issubdtype(given.dtype, kind) for kind in (jnp.integer, jnp.floating)):
         raise TypeError(f"{caller}: {name} must hold real numbers, got {describe(value)}")
     return given
+
+
+def reals(caller: str, name: str, value: object, dtype: np.dtype) -> Operand:
+    """`coordinates`, each rounded once to the floating `dtype`."""
+    with np.errstate(over="ignore"):
+        return converted(caller, name, value, lambda v: coordinates(caller, name, v).astype(dtype))
 
 
 def whole_numbers(caller: str, name: str, value: object, hint: str = "") -> Operand:
@@ -99,16 +133,20 @@ def rectangles(caller: str, name: str, given: Operand) -> Operand:
 
 def windows(caller: str, value: Windows, shape: tuple[int, ...]) -> Operand:
     """int32 windows for instances of `shape`, which is `[..., n]`."""
-    given = whole_numbers(caller, "windows", value, "; box_windows turns boxes into windows")
-    given = rectangles(caller, "windows", given)
+
+    def as_int32(item: object) -> Operand:
+        given = whole_numbers(caller, "windows", item, "; box_windows turns boxes into windows")
+        if given.dtype == np.int32:
+            return given
+        return saturate(given, -(2**31), 2**31 - 1).astype("int32")
+
+    given = rectangles(caller, "windows", converted(caller, "windows", value, as_int32))
     if given.shape[:-1] != shape:
         raise ValueError(
             f"{caller}: there must be one window for each instance, so shape {(*shape, 4)}, "
             f"got {given.shape}"
         )
-    if given.dtype == np.int32:
-        return given
-    return saturate(given, -(2**31), 2**31 - 1).astype("int32")
+    return given
 
 
 def integer(caller: str, name: str, value: Any, hint: str = "") -> int:
@@ -126,15 +164,22 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
 
 
-def listed(value: Any) -> list[Any]:
+def listed(caller: str, name: str, value: Any) -> list[Any]:
     """The items of a sequence. Anything else serves for a list of one."""
+    if not is_sequence(value):
+        return [value]
+    # A range may be too long even for `len`.
+    if len(value[: MAX_LISTED + 1] if isinstance(value, range) else value) > MAX_LISTED:
+        raise ValueError(
+            f"{caller}: {name} must have at most {MAX_LISTED} items, got {describe(value)}"
+        )
     if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
         value = np.asarray(value)  # indexing it under `jit` would give tracers
-    return list(value) if is_sequence(value) else [value]
+    return list(value)
 
 
 def integers(caller: str, name: str, value: object, hint: str = "") -> list[int]:
-    return [integer(caller, name, item, hint) for item in listed(value)]
+    return [integer(caller, name, item, hint) for item in listed(caller, name, value)]
 
 
 def axes(caller: str, name: str, value: object, rank: int) -> list[int]:
@@ -152,7 +197,8 @@ def axes(caller: str, name: str, value: object, rank: int) -> list[int]:
 
 def image_size(caller: str, size: object, name: str = "size") -> tuple[int, int]:
     sides: list[Any] = [
-        n if jax.export.is_symbolic_dim(n) else integer(caller, name, n) for n in listed(size)
+        n if jax.export.is_symbolic_dim(n) else integer(caller, name, n)
+        for n in listed(caller, name, size)
     ]
     if len(sides) != 2 or any(isinstance(n, int) and not 0 <= n <= MAX_SIDE for n in sides):
         raise ValueError(
@@ -171,28 +217,55 @@ def choice(caller: str, name: str, value: Option, options: Sequence[Option]) -> 
     return value
 
 
+def _may_overflow(source: np.dtype, target: np.dtype) -> bool:
+    if source == np.bool_ or not jnp.issubdtype(target, jnp.integer):
+        return False
+    if not jnp.issubdtype(source, jnp.integer):
+        return True
+    held, room = jnp.iinfo(source), jnp.iinfo(target)
+    return int(held.min) < int(room.min) or int(held.max) > int(room.max)
+
+
+def _extremes(values: Operand) -> list[Any]:
+    """The least and the greatest of concrete values, as Python numbers."""
+    if isinstance(values, jax.Array) and values.size > 1 and is_whole_bytes(values.dtype):
+        # Reduced where it lies, even inside `jit`, it sends only two numbers to the host.
+        with jax.ensure_compile_time_eval():
+            ends = jax.device_get([values.min(), values.max()])
+    else:
+        host = jax.device_get(values) if isinstance(values, jax.Array) else values
+        with np.errstate(invalid="ignore"):
+            ends = [host.min(), host.max()]
+    return [np.asarray(end).item() for end in ends]
+
+
+def _require_fit(caller: str, name: str, values: Operand, dtype: np.dtype) -> None:
+    if is_traced(values) or not _may_overflow(values.dtype, dtype) or values.size == 0:
+        return
+    limits = jnp.iinfo(dtype)
+    for end in _extremes(values):
+        if not int(limits.min) - 1 < end < int(limits.max) + 1:
+            raise ValueError(f"{caller}: {name} must fit dtype {dtype}, got {describe(end)}")
+
+
 def cast(caller: str, name: str, value: object, dtype: np.dtype) -> Operand:
-    """`value` in `dtype`. A number that an integer dtype cannot hold is an error."""
+    """`value` in `dtype`. A number that an integer dtype cannot hold is an error, unless traced."""
     if isinstance(value, jax.Array) and value.dtype == dtype:
         return value
     if is_key(dtype):
         if type(value) is int and value == 0:
             return jnp.zeros((), dtype)
         raise TypeError(f"{caller}: {name} must be a key of dtype {dtype}, got {describe(value)}")
-    given = value if isinstance(value, jax.Array) else np.asarray(value)
+    if is_traced_list(value):
+        return converted(caller, name, value, lambda item: cast(caller, name, item, dtype))
+    given = value if isinstance(value, jax.Array) else _on_host(caller, name, value)
     is_number = isinstance(value, numbers.Number)
     if not (is_number or any(jnp.issubdtype(given.dtype, k) for k in (jnp.number, jnp.bool_))):
         raise TypeError(f"{caller}: {name} must be a number or an array, got {describe(value)}")
     if jnp.iscomplexobj(given) and not jnp.issubdtype(dtype, jnp.complexfloating):
         raise TypeError(f"{caller}: {name} must be real for dtype {dtype}, got {describe(value)}")
-    if isinstance(given, jax.Array):
-        return given.astype(dtype)
-    if jnp.issubdtype(dtype, jnp.integer) and given.size:
-        limits = jnp.iinfo(dtype)
-        least, most = (np.asarray(end).item() for end in (given.min(), given.max()))
-        if not (least > int(limits.min) - 1 and most < int(limits.max) + 1):
-            raise ValueError(f"{caller}: {name} must fit dtype {dtype}, got {describe(value)}")
-    elif given.dtype == object:
+    _require_fit(caller, name, given, dtype)
+    if given.dtype == object and not jnp.issubdtype(dtype, jnp.integer):
         try:
             given = given.astype(float)
         except OverflowError:

@@ -15,17 +15,16 @@ from jaxops.typing import Boxes, Size, Values
 
 def as_real(caller: str, name: str, value: Values) -> Operand:
     """Coordinates in float32, or in float64 if they are an array of it and JAX allows that."""
-    given = _arguments.coordinates(caller, name, value)
-    is_double = given.dtype == np.float64 and hasattr(value, "dtype")
-    with np.errstate(over="ignore"):
-        return given.astype(jax.dtypes.canonicalize_dtype(given.dtype) if is_double else "float32")
+    is_double = getattr(value, "dtype", None) == np.float64
+    dtype = jax.dtypes.canonicalize_dtype("float64" if is_double else "float32")
+    return _arguments.reals(caller, name, value, dtype)
 
 
 def _scalar(caller: str, name: str, value: ArrayLike, dtype: np.dtype) -> Operand:
-    given = _arguments.coordinates(caller, name, value)
+    given = _arguments.reals(caller, name, value, dtype)
     if given.ndim:
         raise ValueError(f"{caller}: {name} must be a scalar, got shape {given.shape}")
-    return given.astype(dtype)
+    return given
 
 
 def _rounded_product(x: jax.Array, scale: jax.Array) -> jax.Array:

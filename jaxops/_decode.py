@@ -56,6 +56,7 @@ def decode_masks(
     `[..., 4]` of the prototype grid to stretch over the output, such as a letterbox's content.
     `output` is "bool" (`[..., n, H, W]`), "packed" (`numpy.packbits` of that along `W`) or "labels"
     (int32 `[..., H, W]`: 1 + the lowest instance that covers the pixel, or 0).
+    Logits must be finite.
     """
     caller = "decode_masks"
     operands = _arguments.head_operands(caller, protos, coeffs, windows)
@@ -71,10 +72,9 @@ def decode_masks(
     )
     rectangle = []
     if source is not None:
-        corners = _arguments.coordinates(caller, "source", source)
+        corners = _arguments.reals(caller, "source", source, sum_dtype(operands[0].dtype))
         if corners.shape not in ((4,), (*batch, 4)):
             raise ValueError(f"{caller}: source must have shape {(*batch, 4)}, got {corners.shape}")
-        corners = jnp.asarray(corners.astype(sum_dtype(operands[0].dtype)))
         rectangle.append(jnp.broadcast_to(corners, (*batch, 4)))
     return decode.decode_masks(
         *operands, *rectangle, how=how, implementation=chosen_implementation(caller, implementation)

@@ -53,6 +53,22 @@ def _without_wrapping(name: str, values: Any) -> Any:
     return values if dtype == values.dtype else _arguments.cast("mask_bce", name, values, dtype)
 
 
+def _target_index(value: Indices) -> Operand:
+    caller, name = "mask_bce", "target_index"
+    if not _arguments.is_traced_list(value):
+        return _without_wrapping(name, _arguments.whole_numbers(caller, name, value))
+    # Wide enough for the host integers beside the tracers, and unsigned if the tracers need that.
+    dtype, unsigned = map(jax.dtypes.canonicalize_dtype, ("int64", "uint64"))
+    if any(getattr(leaf, "dtype", None) == unsigned for leaf in jax.tree.leaves(value)):
+        dtype = unsigned
+
+    def as_index(item: object) -> Operand:
+        given = _arguments.whole_numbers(caller, name, item)
+        return _arguments.cast(caller, name, _without_wrapping(name, given), dtype)
+
+    return _arguments.converted(caller, name, value, as_index)
+
+
 def _targets(
     protos: jax.Array, n: int, targets: ArrayLike, index: Indices | None
 ) -> tuple[Operand, Operand]:
@@ -79,9 +95,9 @@ def _targets(
         if is_id_map:
             raise ValueError(f"{caller}: an id map needs target_index, the id of each instance")
         return targets, jax.lax.broadcasted_iota("int32", (*batch, n), len(batch))
-    index = _without_wrapping(
-        "target_index", _arguments.whole_numbers(caller, "target_index", index)
-    )
+    index = _target_index(index)
+    if index.ndim == 0 and (*batch, n) == (1,):
+        index = index.reshape(1)
     if index.shape != (*batch, n):
         raise ValueError(f"{caller}: target_index must have shape {(*batch, n)}, got {index.shape}")
     return targets, _at_least_a_byte(index)
@@ -107,7 +123,7 @@ def mask_bce(
     [4.]
 
     `z` is `protos @ coeffs[i]`. `targets` is an integer id map `[..., h, w]`, for which `t` is
-    `targets == target_index[i]`, or planes `[..., m, h, w]`, for which it is
+    `targets == target_index[i]`, or planes `[..., m, h, w]` of 0 to 1, for which it is
     `targets[target_index[i]]`. With planes, `target_index=None` means plane `i`, and an index out
     of range means zeros. The result is at least float32, and targets get a zero gradient.
     """

@@ -47,18 +47,23 @@ def _last_axis_first(flat: list[int]) -> list[Pair]:
 
 
 def _pairs(caller: str, pad: Pads, rank: int) -> list[Pair]:
-    """A pair for every axis, from any of the three ways to write them."""
+    """A pair for every axis, from any of the ways to write them."""
     if isinstance(pad, Mapping):
         by_axis = dict(
             zip(_arguments.axes(caller, "axes", list(pad), rank), pad.values(), strict=True)
         )
         return [_pair(caller, by_axis.get(axis, (0, 0))) for axis in range(rank)]
-    items = _arguments.listed(pad)
+    if not _arguments.is_sequence(pad):
+        width = _arguments.integer(caller, "pad", pad)
+        return [(width, width)] * rank
+    items = _arguments.listed(caller, "pad", pad)
     if any(map(_arguments.is_sequence, items)):
+        if len(items) == 1:
+            return [_pair(caller, items[0])] * rank
         if len(items) != rank:
             raise ValueError(
-                f"{caller}: a nested pad must have one pair for each of {rank} axes, got "
-                f"{len(items)}; a dict {{axis: (before, after)}} may name fewer"
+                f"{caller}: a nested pad must have one pair for each of {rank} axes, or one for "
+                f"all, got {len(items)}; a dict {{axis: (before, after)}} may name fewer"
             )
         return [_pair(caller, item) for item in items]
     flat = _arguments.integers(caller, "pad", items)
@@ -145,10 +150,13 @@ def pad(
     [3 4 3 2 1]
 
     `pad` is a flat sequence in PyTorch's order (last axis first), a `(before, after)` pair for
-    every axis as in NumPy, or a dict from axes to pairs. `mode` is "constant", "reflect",
-    "symmetric", "replicate" (or "edge") or "circular" (or "wrap"). With mixed signs on one axis,
-    "circular" removes first and the others pad first. `value` is the scalar that "constant" fills
-    with, and may be traced, batched and differentiated. The other modes ignore it.
+    every axis as in NumPy, or a dict from axes to pairs. A lone integer, or a single nested pair
+    such as `((1, 2),)`, applies to every axis.
+
+    `mode` is "constant", "reflect", "symmetric", "replicate" (or "edge") or "circular" (or "wrap").
+    With mixed signs on one axis, "circular" removes first and the others pad first. `value` is the
+    scalar that "constant" fills with, and may be traced, batched and differentiated. The other
+    modes ignore it.
     """
     x = _arguments.array("pad", "x", x)
     return _pad(

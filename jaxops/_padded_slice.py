@@ -102,7 +102,7 @@ def padded_slice(
     is_vector = isinstance(starts, jax.Array) and starts.ndim == 1
     given = [
         _arguments.whole_numbers(_CALLER, "starts", item)
-        for item in ([starts] if is_vector else _arguments.listed(starts))
+        for item in ([starts] if is_vector else _arguments.listed(_CALLER, "starts", starts))
     ]
     if not is_vector and any(item.ndim for item in given):
         raise ValueError(

@@ -52,7 +52,8 @@ def _bounds_by_axis(
 ) -> dict[int, Sequence[object]]:
     axes = _arguments.axes(caller, "axes", axes, rank)
     lists = [
-        [None] * len(axes) if v is None else _arguments.listed(v) for v in (starts, ends, strides)
+        [None] * len(axes) if v is None else _arguments.listed(caller, "slice bounds", v)
+        for v in (starts, ends, strides)
     ]
     if any(len(values) != len(axes) for values in lists):
         raise ValueError(
@@ -133,16 +134,24 @@ def slice(
     """
     x = _arguments.array("slice", "x", x)
     bounds: dict[int, Sequence[object]] = {}
-    for axis, item in enumerate(_arguments.listed(slice_tup_list)):
+    is_range = isinstance(slice_tup_list, range)
+    items = (
+        [slice_tup_list]
+        if is_range
+        else _arguments.listed("slice", "slice_tup_list", slice_tup_list)
+    )
+    for axis, item in enumerate(items):
         if isinstance(item, builtins.slice):
             item = item.start, item.stop, item.step
-        if not _arguments.is_sequence(item) or len(item) != 3:
-            error = ValueError if _arguments.is_sequence(item) else TypeError
+        # A range looks like bounds, but its items are the positions that it counts.
+        is_bounds = _arguments.is_sequence(item) and not isinstance(item, range)
+        if not is_bounds or len(item) != 3:
+            error = ValueError if is_bounds else TypeError
             raise error(
                 "slice: each item of slice_tup_list must be (start, stop, step) or a slice, got "
                 f"{_arguments.describe(item)}"
             )
-        bounds[axis] = _arguments.listed(item)
+        bounds[axis] = _arguments.listed("slice", "slice bounds", item)
     if len(bounds) > x.ndim:
         raise ValueError(f"slice: there must be at most {x.ndim} slices, got {len(bounds)}")
     return _take(
