@@ -5,18 +5,20 @@ ARGS ?=
 # Without a GPU, only the targets that check the CUDA build wait for one.
 ifeq ($(origin JAXOPS_CUDA),undefined)
 export JAXOPS_CUDA := $(if $(shell command -v nvidia-smi),AUTO,OFF)
-test-all test-versions test-install wheel: JAXOPS_CUDA := AUTO
+test-all test-versions test-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
 endif
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --no-compile
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4
 CORES := $(shell getconf _NPROCESSORS_ONLN)
+# Packages are installed uncompiled, which is quicker as long as Python may cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(BIN)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
 .PHONY: demo train test test-all bench lint format package develop host-cuda sanitize clang-check \
-	mac-check nvcc-check wheel test-versions test-install gpu-check
+	mac-check nvcc-check wheel test-versions test-gpu-compiler test-install gpu-check
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -27,7 +29,7 @@ train: package .venv/.train
 test: package host-cuda .venv/.test
 	$(PYTEST) --quick $(ARGS)
 
-test-all: package host-cuda $(addprefix .venv/.,test sass demo train bench lint)
+test-all: package host-cuda $(addprefix .venv/.,test sass demo train bench)
 	$(PYTEST) $(ARGS)
 
 bench: package .venv/.bench
@@ -50,8 +52,7 @@ format: .venv/.lint
 EDITABLE = $(if $(wildcard .venv/.editable),--config-settings=editable.rebuild=true --editable)
 package: .venv/.tools
 	@echo "Building jaxops, with JAXOPS_CUDA=$(JAXOPS_CUDA)"
-	@$(PIP) --verbose --no-build-isolation --no-deps --config-settings=build-dir=build/package \
-		--config-settings=install.strip=false $(EDITABLE) .
+	@$(PIP) --verbose --no-build-isolation --no-deps --config-settings=build-dir=build/package $(EDITABLE) .
 
 develop: .venv/.test
 	touch .venv/.editable
@@ -101,7 +102,10 @@ wheel: .venv/.wheel
 # The wheel on several JAX releases. PYTHON must be 3.12 or later.
 JAX ?= 0.10.2 0.11.2 newest
 test-versions: wheel host-cuda
-	scripts/test-versions "$(PYTHON)" "$(JAX)" $(ARGS)
+	scripts/test-versions suite "$(PYTHON)" "$(JAX)" $(ARGS)
+
+test-gpu-compiler: wheel host-cuda
+	scripts/test-versions gpu-compiler "$(PYTHON)" "$(filter-out 0.10.2,$(JAX))" $(ARGS)
 
 test-install: wheel
 	scripts/test-install "$(PYTHON)" $(ARGS)

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 import jaxops
-from benchmarks import floors, mask_head, models, movement, overhead, report, sweep, timing
+from benchmarks import floors, fusion, mask_head, models, movement, overhead, report, sweep, timing
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
 
@@ -27,6 +27,7 @@ SUITES = {
     "head": mask_head.workloads,
     "coverage": mask_head.coverage_workloads,
     "models": models.workloads,
+    "fusion": fusion.workloads,
     "overhead": overhead.workloads,
     "layouts": sweep.layout_workloads,
     "sizes": sweep.size_workloads,

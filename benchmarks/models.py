@@ -12,7 +12,7 @@ import jaxops
 from benchmarks.mask_head import careful_loss
 from benchmarks.movement import pad_then_slice, yolact_crop
 from benchmarks.peers import Settings
-from benchmarks.timing import Workload, both_implementations, jitted
+from benchmarks.timing import Workload, all_implementations, jitted
 
 
 def _normal(*shape: int) -> np.ndarray:
@@ -109,7 +109,7 @@ def _workload(name: str, model: Callable[..., jax.Array], *arguments: Any) -> Wo
     def step(ours: bool) -> Callable[..., Any]:
         return jax.value_and_grad(functools.partial(model, ours))
 
-    contenders = both_implementations(step(True), *arguments) | {
+    contenders = all_implementations(step(True), *arguments) | {
         "jnp": jitted(step(False), *arguments)
     }
     return Workload(name, contenders, tolerance=1e-2)

@@ -11,7 +11,7 @@ import torch
 
 import jaxops
 from benchmarks.peers import Settings, small_integers
-from benchmarks.timing import Workload, both_implementations, jitted
+from benchmarks.timing import Workload, all_implementations, both_implementations, jitted
 from jaxops.typing import PadMode
 
 NUMPY_MODES = {"replicate": "edge", "circular": "wrap"}
@@ -219,11 +219,28 @@ def _random_crops() -> Workload:
     )
 
 
+def _shared_patches(side: int, count: int) -> Workload:
+    starts = np.random.default_rng(0).integers(-1, side - 1, (count, 2), np.int32)
+
+    def gradient(cotangent: jax.Array, starts: jax.Array) -> jax.Array:
+        patch = functools.partial(jaxops.padded_slice, sizes=(3, 3), axes=(0, 1))
+        image = jnp.zeros((side, side, 3))
+        return jax.vjp(lambda x: jax.vmap(patch, (None, 0))(x, starts), image)[1](cotangent)[0]
+
+    cotangent = small_integers(count, 3, 3, 3)
+    return Workload(
+        f"gradient of {count} 3x3 patches of [{side}, {side}, 3]",
+        both_implementations(gradient, cotangent, starts),
+        cotangent.nbytes + 12 * side**2,
+        goals={"lax form": 1},
+    )
+
+
 def _between_elementwise() -> Workload:
     x, forms = small_integers(2, 16, 32, 64, 64), _pad_forms("constant", False)
     return Workload(
         "relu(constant pad(2 * x))",
-        both_implementations(lambda x: jax.nn.relu(forms["jaxops"](2 * x)), x)
+        all_implementations(lambda x: jax.nn.relu(forms["jaxops"](2 * x)), x)
         | {"jnp": jitted(lambda x: jax.nn.relu(forms["jnp"](2 * x)), x)},
         x.nbytes + jax.eval_shape(forms["jnp"], x).size * 4,
     )
@@ -234,4 +251,6 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     yield from _pads(settings)
     yield from _slices(settings)
     yield _random_crops()
+    yield _shared_patches(2048, 40_000)
+    yield _shared_patches(8192, 640_000)
     yield _between_elementwise()

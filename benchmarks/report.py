@@ -10,21 +10,27 @@ from matplotlib.figure import Figure
 from benchmarks.timing import PLAIN_JAX
 
 Row = dict[str, Any]
-CONTENDERS = ("jaxops", *PLAIN_JAX, "PyTorch", "torch.compile", "NumPy")
+CONTENDERS = ("jaxops", "auto", *PLAIN_JAX, "PyTorch", "torch.compile", "NumPy")
 
 
-def speed_up(row: Row, over: Sequence[str]) -> float | None:
+# What "auto" must reach of the best JAX form.
+AUTO_GOAL = 0.95
+
+
+def speed_up(row: Row, over: Sequence[str], ours: str = "jaxops") -> float | None:
     """Over the fastest of those that ran."""
-    times = [row["contenders"][name]["ms"] for name in over if name in row["contenders"]]
-    return min(times) / row["contenders"]["jaxops"]["ms"] if times else None
+    ran = row["contenders"]
+    times = [ran[name]["ms"] for name in over if name in ran]
+    return min(times) / ran[ours]["ms"] if times and ours in ran else None
 
 
 def missed_goals(row: Row) -> list[str]:
-    reached = {name: speed_up(row, [name]) for name in row["goals"]}
+    reached = [(name, speed_up(row, [name]), goal) for name, goal in row["goals"].items()]
+    reached.append(("the best JAX form, under auto", speed_up(row, PLAIN_JAX, "auto"), AUTO_GOAL))
     return [
-        f"{row['name']}: {ratio:.2f}x {name}, short of {row['goals'][name]:.2g}x"
-        for name, ratio in reached.items()
-        if ratio is not None and ratio < row["goals"][name]
+        f"{row['name']}: {ratio:.2f}x {name}, short of {goal:.2g}x"
+        for name, ratio, goal in reached
+        if ratio is not None and ratio < goal
     ]
 
 
@@ -46,6 +52,7 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         ran, floor = row["contenders"], row["floor_ms"]
         best = min((ran[name] for name in PLAIN_JAX if name in ran), key=lambda c: c["ms"])
+        auto = speed_up(row, PLAIN_JAX, "auto")
         lines.append(
             [
                 row["name"],
@@ -53,7 +60,7 @@ def table(rows: Sequence[Row]) -> str:
                     f"{_three_digits(ran[n]['ms'])} ±{ran[n]['spread'] / 2:.0%}" if n in ran else ""
                     for n in names
                 ),
-                f"{speed_up(row, PLAIN_JAX):.2f}x",
+                f"{speed_up(row, PLAIN_JAX):.2f}x" + (f", auto {auto:.2f}x" if auto else ""),
                 f"{_three_digits(floor)} ({floor / ran['jaxops']['ms']:.0%})" if floor else "",
                 f"{_mebibytes(ran['jaxops'])} / {_mebibytes(best)}",
             ]

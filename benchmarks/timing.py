@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 import jaxops
+from jaxops.typing import Implementation
 
 # Contenders that are JAX programs with no custom call.
 PLAIN_JAX = ("lax form", "jnp", "careful JAX")
@@ -33,7 +34,7 @@ class Workload:
 
 
 def jitted(
-    function: Callable[..., Any], *arguments: Any, implementation: str | None = None
+    function: Callable[..., Any], *arguments: Any, implementation: Implementation | None = None
 ) -> Contender:
     placed = jax.device_put(arguments)
     with jaxops.use_implementation(implementation):
@@ -47,6 +48,11 @@ def both_implementations(function: Callable[..., Any], *arguments: Any) -> dict[
         "jaxops": jitted(function, *arguments, implementation="ffi"),
         "lax form": jitted(function, *arguments, implementation="xla"),
     }
+
+
+def all_implementations(function: Callable[..., Any], *arguments: Any) -> dict[str, Contender]:
+    auto = jitted(function, *arguments, implementation="auto")
+    return both_implementations(function, *arguments) | {"auto": auto}
 
 
 def _on_host(result: Any) -> list[np.ndarray]:

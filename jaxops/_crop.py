@@ -45,7 +45,7 @@ def crop_windows(
         masks,
         _arguments.windows(caller, windows, instances),
         layout=layout,
-        implementation=chosen_implementation(caller, implementation),
+        implementation=chosen_implementation(caller, implementation, masks),
     )
 
 
@@ -73,5 +73,8 @@ def crop(
             f"got {windows.shape}"
         )
     return primitives.crop_windows(
-        masks, windows, layout="HWN", implementation=chosen_implementation("crop", implementation)
+        masks,
+        windows,
+        layout="HWN",
+        implementation=chosen_implementation("crop", implementation, masks),
     )

@@ -25,7 +25,7 @@ _setting = jax.make_user_context(None)
 def chosen_implementation(
     caller: str, name: Implementation | None, *copied: Any
 ) -> Implementation | None:
-    """`copied` is given by pads and slices: the operands whose elements they move."""
+    """`copied` is given by crops, pads and slices: the operands whose elements they move."""
     name = _checked(caller, name) or _setting.value or _PROCESS_DEFAULT
     # An eager call is a program of its own, with no neighbour for a `lax` form to fuse with.
     return None if name == "auto" and copied and not _arguments.is_traced(copied) else name

@@ -29,7 +29,7 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     """`capability` is the GPU's, or None for a rehearsal on the CPU."""
     python = [sys.executable, "-m"]
     build = "pip install --verbose --no-index --no-build-isolation --no-deps --upgrade"
-    build += " --config-settings=build-dir=build/gpu/package --config-settings=install.strip=false"
+    build += " --config-settings=build-dir=build/gpu/package"
     suite = "pytest --quick -q -n auto --maxprocesses 12 --instant-failures"
     bench = "benchmarks --suites movement head --seconds 0.2 --no-torch-compile"
     sanitizer = (

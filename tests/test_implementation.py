@@ -54,7 +54,7 @@ def test_auto_with_a_symbolic_batch():
         jax.jit(model), platforms=["cpu"], disabled_checks=jaxops.export_checks()
     )
     with jaxops.use_implementation("auto"):
-        assert calls(export(masks).mlir_module()) == ["jaxops_crop_v1"]
+        assert calls(export(masks).mlir_module()) == ["shape_assertion", "jaxops_crop_v1"]
 
 
 def test_an_eager_copy_has_nothing_to_fuse_with():
@@ -67,7 +67,9 @@ def test_the_docs_show_the_table():
         return {0: "Always", auto.NEVER: "Never"}.get(least) or f"From {least // 1024} KiB"
 
     page = (ROOT / "docs/performance.md").read_text()
-    rows = set(re.findall(r"^\| `(\w+)` \| ([^|]+) \| ([^|]+) \|$", page, re.MULTILINE))
+    rows = set(
+        re.findall(r"^\| `(\w+)` \| ([^|]+) \| (Never|Always|From [^|]+) \|$", page, re.MULTILINE)
+    )
     assert rows == {(p, shown(k["cpu"]), shown(k["cuda"])) for p, k in auto.KERNEL_FROM.items()}
 
 

@@ -14,9 +14,10 @@ from jaxops._primitives.definition import Op, is_linear, is_zero, zero_tangent
 from jaxops._primitives.logits import contract, head_batch_rank, partial_sums, without_padding
 from jaxops._primitives.lowering import CustomCall
 from jaxops._primitives.windows import LAYOUTS, inside_windows, mask_size
+from jaxops.typing import Layout
 
 
-def _cropped(masks: jax.Array, windows: jax.Array, layout: str) -> jax.Array:
+def _cropped(masks: jax.Array, windows: jax.Array, layout: Layout) -> jax.Array:
     return jnp.where(inside_windows(windows, mask_size(masks, layout), layout), masks, 0)
 
 
@@ -39,14 +40,16 @@ def _def_bilinear(op: Op) -> None:
     op.def_jvp(jvp)
 
 
-def _assemble_result(protos: Any, coeffs: Any, windows: Any, *, layout: str, sigmoid: bool) -> Any:
+def _assemble_result(
+    protos: Any, coeffs: Any, windows: Any, *, layout: Layout, sigmoid: bool
+) -> Any:
     *batch, height, width, _ = protos.shape
     n = coeffs.shape[-2]
     return (*batch, *((n, height, width) if layout == "NHW" else (height, width, n))), protos.dtype
 
 
 def _assemble_lax(
-    protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *, layout: str, sigmoid: bool
+    protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *, layout: Layout, sigmoid: bool
 ) -> jax.Array:
     logits = contract(f"...nk,...hwk->...{layout.lower()}", coeffs, protos)
     masks = jax.nn.sigmoid(logits) if sigmoid else logits
@@ -89,7 +92,7 @@ def _assemble_transpose(
 
 
 def _protos_transpose_lax(
-    masks: jax.Array, coeffs: jax.Array, windows: jax.Array, *, layout: str
+    masks: jax.Array, coeffs: jax.Array, windows: jax.Array, *, layout: Layout
 ) -> jax.Array:
     coeffs = without_padding(coeffs, windows, mask_size(masks, layout))
     sums = contract(f"...{layout.lower()},...nk->...hwk", _cropped(masks, windows, layout), coeffs)
@@ -122,7 +125,7 @@ def _protos_transpose_transpose(
 
 
 def _coeffs_transpose_lax(
-    masks: jax.Array, protos: jax.Array, windows: jax.Array, *, layout: str
+    masks: jax.Array, protos: jax.Array, windows: jax.Array, *, layout: Layout
 ) -> jax.Array:
     sums = contract(f"...{layout.lower()},...hwk->...nk", _cropped(masks, windows, layout), protos)
     return without_padding(sums, windows, mask_size(masks, layout)).astype(masks.dtype)

@@ -9,15 +9,16 @@ from jaxops._primitives.definition import Op
 from jaxops._primitives.elements import is_whole_bytes, moves_bits
 from jaxops._primitives.lowering import CustomCall
 from jaxops._primitives.windows import LAYOUTS, inside_windows, mask_size
+from jaxops.typing import Layout
 
 
 @moves_bits
-def crop_lax(masks: jax.Array, windows: jax.Array, *, layout: str) -> jax.Array:
+def crop_lax(masks: jax.Array, windows: jax.Array, *, layout: Layout) -> jax.Array:
     inside = inside_windows(windows, mask_size(masks, layout), layout)
     return jax.lax.select(inside, masks, jnp.zeros_like(masks))
 
 
-def _crop_call(masks: Any, windows: Any, *, layout: str) -> CustomCall | str:
+def _crop_call(masks: Any, windows: Any, *, layout: Layout) -> CustomCall | str:
     if not is_whole_bytes(masks.dtype):
         return f"dtype {masks.dtype}"
     return CustomCall("jaxops_crop_v1", {"layout": LAYOUTS.index(layout)})
