@@ -21,6 +21,7 @@ import jaxops
 from benchmarks import floors, fusion, mask_head, models, movement, overhead, report, sweep, timing
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
+from examples.coco import CocoError
 
 SUITES = {
     "movement": movement.workloads,
@@ -58,8 +59,8 @@ def main() -> None:
 
     try:
         settings = Settings(Boxes(options.coco), not options.no_torch_compile)
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        parser.error(f"{options.coco} is not a COCO annotation file with boxes: {error!r}")
+    except CocoError as error:
+        parser.error(str(error))
     options.out.mkdir(parents=True, exist_ok=True)
     machine, results = _machine(), dict[str, list[report.Row]]()
     print(machine, "\nTimes are medians in ms, with half the interquartile range.")

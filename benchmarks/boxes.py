@@ -1,10 +1,11 @@
 """Normalised xyxy boxes, from a COCO annotation file or drawn to resemble COCO's."""
 
-import json
 import math
 import pathlib
 
 import numpy as np
+
+from examples import coco
 
 
 def _coco_like(count: int) -> np.ndarray:
@@ -22,16 +23,15 @@ def _coco_like(count: int) -> np.ndarray:
 
 
 def _from_coco(path: pathlib.Path) -> np.ndarray:
-    coco = json.loads(path.read_bytes())
-    sides = {image["id"]: [image["width"], image["height"]] * 2 for image in coco["images"]}
-    boxes = np.array([np.divide(a["bbox"], sides[a["image_id"]]) for a in coco["annotations"]])
-    boxes[:, 2:] += boxes[:, :2]
-    return boxes
+    instances = [instance for image in coco.read(path) for instance in image.instances]
+    # The file's order decides which of two boxes of equal area a sample takes.
+    instances.sort(key=lambda instance: instance.index)
+    return np.array([instance.normalized_box for instance in instances])
 
 
 class Boxes:
-    def __init__(self, coco: pathlib.Path | None) -> None:
-        self._pool = (_from_coco(coco) if coco else _coco_like(1000)).astype(np.float32)
+    def __init__(self, path: pathlib.Path | None) -> None:
+        self._pool = (_from_coco(path) if path else _coco_like(1000)).astype(np.float32)
 
     def sample(self, *shape: int) -> np.ndarray:
         """Evenly spaced by area and then shuffled, so that a small sample has the pool's mean."""
