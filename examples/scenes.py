@@ -1,19 +1,20 @@
 """Real masks and boxes: the coins photograph, or a COCO annotation file."""
 
 import dataclasses
-import json
+import functools
 import pathlib
-from typing import Any
 
 import numpy as np
-from skimage import data, filters, measure, morphology, transform
+
+from examples.coco import read
 
 
 @dataclasses.dataclass
 class Scene:
     title: str
-    masks: np.ndarray  # bool [n, h, w]
+    masks: np.ndarray  # [n, h, w]: bool, or the share of each pixel that is covered
     boxes: np.ndarray  # float32 [n, 4], xyxy as shares of the image
+    aspect: float  # the image's height over its width
     photograph: np.ndarray | None = None  # [h, w], from 0 to 1
 
 
@@ -22,6 +23,8 @@ def coins() -> Scene:
 
     The masks come from thresholding the photograph. Nobody labelled them.
     """
+    from skimage import data, filters, measure, morphology
+
     photograph = data.coins() / 255
     background = filters.gaussian(morphology.opening(photograph, np.ones((71, 71))), 10)
     contrast = filters.gaussian(photograph - background, 1)
@@ -35,50 +38,39 @@ def coins() -> Scene:
         mask[region.slice] = region.image_filled
     corners = np.array([region.bbox for region in regions])[:, [1, 0, 3, 2]]
     boxes = (corners / np.tile(photograph.shape[::-1], 2)).astype(np.float32)
-    return Scene("coins", masks, boxes, photograph.astype(np.float32))
+    height, width = photograph.shape
+    return Scene("coins", masks, boxes, height / width, photograph.astype(np.float32))
 
 
-def _coco_mask(annotation: dict[str, Any], height: int, width: int) -> np.ndarray:
-    from pycocotools import mask as rle
+def coco(path: pathlib.Path, count: int, instances: int = 100, side: int = 138) -> list[Scene]:
+    """The first `instances` of each of the `count` images that have the most.
 
-    shape = annotation.get("segmentation")
-    if isinstance(shape, list):
-        # pycocotools would read a polygon of two points as a box.
-        shape = [polygon for polygon in shape if len(polygon) >= 6]
-    if not shape:
-        x, y, w, h = annotation["bbox"]
-        shape = [[x, y, x + w, y, x + w, y + h, x, y + h]]
-    if isinstance(shape, list):
-        return rle.decode(rle.merge(rle.frPyObjects(shape, height, width))).astype(bool)
-    if isinstance(shape["counts"], list):
-        shape = rle.frPyObjects(shape, *shape["size"])
-    return rle.decode(shape).astype(bool)
-
-
-def coco(path: pathlib.Path, count: int) -> list[Scene]:
-    """The `count` images with the most instances. An instance with no outline fills its box."""
-    content = json.loads(path.read_bytes())
-    by_image: dict[Any, list[Any]] = {image["id"]: [] for image in content["images"]}
-    for annotation in content["annotations"]:
-        by_image[annotation["image_id"]].append(annotation)
-    busiest = sorted(content["images"], key=lambda image: -len(by_image[image["id"]]))[:count]
+    Each mask shrinks to at most `side` on each axis before the next is decoded.
+    """
+    images = [image for image in read(path) if image.instances]
     scenes = []
-    for image in busiest:
-        if not (annotations := by_image[image["id"]]):
-            break
-        height, width = int(image["height"]), int(image["width"])
-        boxes = np.array([a["bbox"] for a in annotations], np.float32) / np.array(
-            [width, height] * 2, np.float32
-        )
-        boxes[:, 2:] += boxes[:, :2]
-        masks = np.stack([_coco_mask(a, height, width) for a in annotations])
-        scenes.append(Scene(f"image {image['id']}", masks, boxes))
-    if not scenes:
-        raise ValueError("it has no annotations")
+    for image in sorted(images, key=lambda image: -len(image.instances))[:count]:
+        (height, width), chosen = image.size, image.instances[:instances]
+        size = min(height, side), min(width, side)
+        masks = np.concatenate([resized(instance.mask()[None], size) for instance in chosen])
+        boxes = np.array([instance.normalized_box for instance in chosen], np.float32)
+        scenes.append(Scene(f"image {image.id}", masks, boxes, height / width))
     return scenes
 
 
-def resized(planes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resizes the last two axes, averaging over each new pixel."""
-    moved = np.moveaxis(planes.astype(np.float32), 0, -1)
-    return np.moveaxis(transform.resize_local_mean(moved, size, channel_axis=-1), -1, 0)
+@functools.lru_cache(maxsize=2)
+def _overlaps(old: int, new: int) -> np.ndarray:
+    """`[new, old]`: the share of each new pixel that each old one fills."""
+    edges = np.linspace(0, old, new + 1)[:, None]
+    return (np.diff((edges - np.arange(old)).clip(0, 1), axis=0) * new / old).astype(np.float32)
+
+
+def resized(masks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resizes `[n, h, w]` masks to float32, averaging over each new pixel."""
+    down, across = map(_overlaps, masks.shape[1:], size)
+    result = np.empty((len(masks), *size), np.float32)
+    for small, mask in zip(result, masks, strict=True):
+        # Most of a mask's rows and columns are empty.
+        rows, columns = mask.any(1), mask.any(0)
+        small[...] = down[:, rows] @ mask[rows][:, columns] @ across[:, columns].T
+    return result

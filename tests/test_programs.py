@@ -9,9 +9,6 @@ import pytest
 import jaxops
 from tests.support import python_output, run_python
 
-for needed in ("flax", "pycocotools", "skimage", "torch"):
-    pytest.importorskip(needed)
-
 
 def test_the_demo_reads_every_kind_of_coco_annotation(tmp_path):
     shapes = [
@@ -27,16 +24,48 @@ def test_the_demo_reads_every_kind_of_coco_annotation(tmp_path):
     script = f"""
 import pathlib
 from examples import scenes
-print(scenes.coco(pathlib.Path({str(path)!r}), 8)[0].masks.sum((1, 2)))
+print(scenes.coco(pathlib.Path({str(path)!r}), 8)[0].masks.sum((1, 2)).tolist())
 """
-    assert python_output("-c", script) == "[200  10  10 200]\n"
+    assert python_output("-c", script) == "[200.0, 10.0, 10.0, 200.0]\n"
     output = python_output("-m", "examples.demo", "--coco", path, "--out", tmp_path / "demo.png")
     assert output.count("equals NumPy") == 2 and (tmp_path / "demo.png").stat().st_size > 10_000
+    started = [line.split()[0] for line in output.splitlines() if line.endswith("...")]
+    assert started == ["Reading", "Checking", "Checking", "Drawing"]
 
     path.write_text("[]")
     assert (
         "is not a COCO annotation file" in run_python("-m", "examples.demo", "--coco", path).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("program", "field", "fault"),
+    [
+        ("benchmarks", "bbox", {"bbox": []}),
+        ("examples.demo", "segmentation.counts", {"segmentation": {"size": [4, 6], "counts": "o"}}),
+    ],
+)
+def test_a_bad_annotation_gets_a_message(tmp_path, program, field, fault):
+    content = {
+        "images": [{"id": 7, "height": 4, "width": 6}],
+        "annotations": [{"id": 31, "image_id": 7, "bbox": [1, 1, 2, 2], **fault}],
+    }
+    (path := tmp_path / "instances.json").write_text(json.dumps(content))
+    finished = run_python("-m", program, "--coco", path, "--out", tmp_path / "out")
+    assert finished.returncode == 2 and "Traceback" not in finished.stderr
+    assert f"annotations[0] (id 31): {field} must be" in finished.stderr
+
+
+@pytest.mark.parametrize("size", [(13, 20), (37, 50), (60, 9)])
+def test_resizing_averages_as_scikit_image_does(size):
+    from skimage import transform
+
+    from examples import scenes
+
+    masks = np.zeros((3, 37, 50), bool)
+    masks[1:, 5:30, 11:] = np.random.default_rng(0).random((2, 25, 39)) < 0.1
+    expected = [transform.resize_local_mean(np.float32(mask), size) for mask in masks]
+    np.testing.assert_allclose(scenes.resized(masks, size), expected, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:(flax|optax)")
