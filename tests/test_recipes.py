@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
+import torch
 
 from tests.support import ROOT
 from tests.test_docs import blocks
 
-torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 H, W, K, N, SIZE = 12, 16, 5, 6, (48, 64)
@@ -103,4 +103,60 @@ def test_yolact_loss(implementation, recipes, head):
 def test_decoding(implementation, recipes, head, name, dense):
     expected = dense(logits(*head[:2]), head[2]).numpy()
     assert expected.any()
-    np.testing.assert_array_equal(recipes[name](*head, SIZE), expected)
+    boxes = head[2] if name == "decode_yolact" else head[2] * np.float32(SIZE[::-1] * 2)
+    np.testing.assert_array_equal(recipes[name](*head[:2], boxes, SIZE), expected)
+
+
+def decode_ones(recipe, boxes, grid, size):
+    ones = np.ones((*grid, 1), np.float32), np.ones((len(boxes), 1), np.float32)
+    return np.asarray(recipe(*ones, np.float32(boxes), size))
+
+
+def test_a_pixel_box_keeps_its_pixels(implementation, recipes):
+    recipe = recipes["decode_ultralytics_8_4"]
+    (mask,) = decode_ones(recipe, [[13, 13, 21, 21]], (160, 160), (640, 640))
+    np.testing.assert_array_equal(mask, np.pad(np.ones((8, 8), bool), (13, 640 - 21)))
+
+
+@pytest.mark.parametrize("name", ["decode_ultralytics_8_4", "decode_ultralytics_8_3"])
+def test_every_integer_edge_stays_where_it_is(implementation, recipes, name):
+    boxes = [[e, 0, 640, 4] for e in range(641)] + [[0, 0, e, 4] for e in range(641)]
+    edges, columns = np.arange(641)[:, None], np.arange(640)
+    if name == "decode_ultralytics_8_4":
+        expected = np.concatenate([columns >= edges, columns < edges])
+    else:
+        kept = np.float32(np.concatenate([columns[::4] >= edges, columns[::4] < edges]))
+        expected = F.interpolate(torch.tensor(kept)[None], 640, mode="linear")[0].numpy() > 0
+    across = decode_ones(recipes[name], boxes, (1, 160), (4, 640))
+    down = decode_ones(recipes[name], np.array(boxes)[:, [1, 0, 3, 2]], (160, 1), (640, 4))
+    np.testing.assert_array_equal(across[:, 0], expected)
+    np.testing.assert_array_equal(down[..., 0], expected)
+
+
+@pytest.mark.parametrize(
+    ("image_size", "input_size", "source"),
+    [
+        ((407, 640), (640, 640), [0, 29, 160, 130.75]),
+        ((640, 407), (640, 640), [29, 0, 130.75, 160]),
+        ((480, 640), (640, 640), [0, 20, 160, 140]),
+        ((100, 100), (320, 640), [40, 0, 120, 80]),
+        ((813, 1280), (640, 640), [0, 29.25, 160, 130.75]),  # 406.5 rounds to even
+        ((815, 1280), (640, 640), [0, 29, 160, 131]),  # and so does 407.5
+        ((1, 5000), (640, 640), [0, 79.75, 160, 80]),  # at least one row
+    ],
+)
+def test_the_letterbox_rectangle(recipes, image_size, input_size, source):
+    grid_size = [side // 4 for side in input_size]
+    assert recipes["letterbox_source"](image_size, input_size, grid_size) == source
+
+
+def test_decoding_a_letterboxed_image(implementation, recipes, head):
+    protos, coeffs, boxes = head
+    # 31 rows of 48 lie from 8 to 39: on the grid, from 2 to 9.75, in the rows from 2 to 9.
+    rows = F.interpolate(logits(protos, coeffs)[None, :, 2:10], (32, 64), mode="bilinear")
+    expected = ((rows[0, :, :31] > 0) & box_mask(boxes, 31, 64)).numpy()
+    pixel_boxes = boxes * np.float32([64, 31] * 2)
+    assert expected.any()
+    np.testing.assert_array_equal(
+        recipes["decode_letterboxed"](protos, coeffs, pixel_boxes, (31, 64), SIZE), expected
+    )
