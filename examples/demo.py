@@ -136,7 +136,7 @@ def main() -> None:
         pulled = np.asarray(jax.jit(gradient)(cropped))
         check(pulled, numpy_gradient(cropped), rtol=1e-6, atol=1e-30)
         compare("gradient through pad and slice", gradient, jax.grad(plain_energy), cropped)
-    announce("Drawing")
+    announce("Drawing the picture")
     stages = {
         "one leaky mask": masks,
         "cropped to its box": cropped,
