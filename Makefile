@@ -29,7 +29,8 @@ train: package .venv/.train
 test: package host-cuda .venv/.test
 	$(PYTEST) --quick $(ARGS)
 
-test-all: package host-cuda $(addprefix .venv/.,test sass demo train bench)
+EXTRAS := $(addprefix .venv/.,test sass demo train bench)
+test-all: package host-cuda $(EXTRAS)
 	$(PYTEST) $(ARGS)
 
 bench: package .venv/.bench
@@ -54,7 +55,7 @@ package: .venv/.tools
 	@echo "Building jaxops, with JAXOPS_CUDA=$(JAXOPS_CUDA)"
 	@$(PIP) --verbose --no-build-isolation --no-deps --config-settings=build-dir=build/package $(EDITABLE) .
 
-develop: .venv/.test
+develop: $(EXTRAS)
 	touch .venv/.editable
 	$(MAKE) package
 

@@ -1,4 +1,4 @@
-"""Crop, pad, slice and mask-head primitives for JAX, on tuned CPU and CUDA kernels."""
+"""Crop, pad, slice and mask-head primitives for JAX, on CPU and CUDA kernels."""
 
 import pkgutil
 

@@ -45,7 +45,7 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     return {
         "build": Stage(110, [*python, *build.split(), "--target", str(SITE), "."], for_this_gpu),
         "self-check": Stage(40, [*python, "jaxops"], {}),
-        "suite": Stage(200, [*python, *suite.split(), "--ignore", "tests/test_cuda_build.py"], {}),
+        "suite": Stage(200, [*python, *suite.split()], {}),
         **{
             tool: Stage(60, [*sanitizer.split(), "--tool", tool, *python, "jaxops"], unpooled)
             for tool in ("memcheck", "racecheck")

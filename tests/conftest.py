@@ -21,6 +21,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+NEED_OTHER_EXTRAS = ("test_coco", "test_cuda_build", "test_programs", "test_recipes")
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 ON_GPU = jax.default_backend() == "gpu"
 
@@ -45,6 +46,10 @@ class FailurePrinter:
 def pytest_configure(config):
     if config.getoption("--instant-failures") and not IS_WORKER:
         config.pluginmanager.register(FailurePrinter())
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--quick") and collection_path.stem in NEED_OTHER_EXTRAS) or None
 
 
 def pytest_collection_modifyitems(config, items):

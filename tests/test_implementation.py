@@ -97,7 +97,8 @@ def test_the_variable_sets_the_default_of_the_process():
     script = """
 import jax, jaxops, numpy as np
 def has_kernel(**options):
-    return "jaxops_" in jax.jit(lambda x: jaxops.pad(x, (1, 1), **options)).lower(np.ones(2)).as_text()
+    border = jax.jit(lambda x: jaxops.pad(x, (1, 1), **options))
+    return "jaxops_" in border.lower(np.ones(2)).as_text()
 print(has_kernel(), has_kernel(implementation="ffi"))
 with jaxops.use_implementation("ffi"):
     print(has_kernel())

@@ -51,6 +51,7 @@ def test_calls_from_8_python_threads(kernel):
 
 
 @for_each(lambda entry: entry.linear)
+@pytest.mark.exhaustive
 def test_a_batch_beyond_65535(kernel, entry):
     few = entry.arguments((7,))
     step = jax.jit(jax.vmap(lambda *a: (entry.function(*a), entry.gradient(*a))))
@@ -64,6 +65,7 @@ def test_a_batch_beyond_65535(kernel, entry):
 
 
 @for_each(lambda entry: not entry.linear)
+@pytest.mark.exhaustive
 def test_a_nonlinear_batch_beyond_65535(kernel, entry):
     few = entry.shrink(*entry.arguments((7,)))
     step, repeats = jax.jit(jax.vmap(entry.function)), np.arange(65_541) % 7

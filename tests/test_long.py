@@ -75,6 +75,7 @@ def assert_within_1e5(actual, expected):
     ("mode", "size", "term"),
     [("edge", 1, 1), ("edge", 4, 0.1), ("wrap", 4, 0.1), ("reflect", 2, 0.1)],
 )
+@pytest.mark.exhaustive
 def test_the_gradient_of_a_very_long_pad(implementation, mode, size, term):
     count = 40_000_000 if term == 1 else 4_000_000
     x = jnp.zeros(size)
@@ -86,6 +87,7 @@ def test_the_gradient_of_a_very_long_pad(implementation, mode, size, term):
 
 
 @pytest.mark.parametrize("size", [4, 4000])
+@pytest.mark.exhaustive
 def test_the_gradient_of_a_million_patches_in_one_place(kernel, size):
     starts = jnp.ones(1_000_000, int)
     patches = jax.vmap(lambda x, at: jaxops.padded_slice(x, at, 1, 0), (None, 0))

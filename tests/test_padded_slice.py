@@ -88,6 +88,7 @@ def test_a_shared_image_is_not_copied(kernel):
         ((25, 3, 27, 26), (2, 5, 1, 8), (0, 1, 2, 3)),
     ],
 )
+@pytest.mark.exhaustive
 def test_the_gradient_of_many_shared_patches(kernel, mode, shape, sizes, axes):
     """The CPU lists them by tile and CUDA bins them, for each of two images."""
     extents = np.array([shape[axis] for axis in axes])

@@ -55,6 +55,7 @@ def test_a_sharded_batch_is_not_gathered(implementation, entry, kind):
 
 @for_each()
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.exhaustive
 def test_two_batch_axes_on_a_2d_mesh(entry, kind):
     arguments, step = entry.arguments((2, 4)), with_gradient(entry, lambda f: jax.vmap(jax.vmap(f)))
     mesh = make_mesh(kind, (2, 2), ("a", "b"))
@@ -65,6 +66,7 @@ def test_two_batch_axes_on_a_2d_mesh(entry, kind):
 @for_each(lambda entry: len(entry.makers) > 1)
 @pytest.mark.parametrize("kind", [*KINDS, "shard_map"])
 @pytest.mark.parametrize("shared", [0, 1])
+@pytest.mark.exhaustive
 def test_an_argument_shared_by_the_batch(entry, kind, shared):
     """Its gradient is a sum over all devices."""
     in_axes = [None if place == shared else 0 for place in range(len(entry.makers))]
@@ -87,6 +89,7 @@ def test_an_argument_shared_by_the_batch(entry, kind, shared):
 
 
 @for_each()
+@pytest.mark.exhaustive
 def test_shard_map(implementation, entry):
     def manual(function):
         return jax.shard_map(jax.vmap(function), in_specs=P("data"), out_specs=P("data"))
@@ -100,6 +103,7 @@ def test_shard_map(implementation, entry):
 
 @for_each()
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.exhaustive
 def test_a_sharded_spatial_axis_gives_the_right_values(implementation, entry, kind):
     arguments, step = entry.arguments(), with_gradient(entry, lambda function: function)
     specs = [P(None, "b")] + [P()] * (len(arguments) - 1)
@@ -170,6 +174,7 @@ def test_second_derivatives_with_unplaced_integers(kind, planes):
     assert_close(result, jax.jit(curvature)(*arguments))
 
 
+@pytest.mark.exhaustive
 def test_a_training_step_in_two_processes():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -35,6 +35,7 @@ def test_vmap_with_any_in_axes(implementation, entry):
 
 
 @for_each(lambda entry: entry.floats)
+@pytest.mark.exhaustive
 def test_vmap_and_grad_in_either_order(implementation, entry):
     single = jax.jit(entry.gradient)
     for in_axes in mixed_in_axes(entry)[:3]:
@@ -51,6 +52,7 @@ def test_vmap_and_grad_in_either_order(implementation, entry):
 
 
 @for_each(lambda entry: len(entry.makers) > 1)
+@pytest.mark.exhaustive
 def test_nested_vmap_over_different_arguments(implementation, entry):
     first = (0, *[None] * (len(entry.makers) - 1))
     rest = (None, *[0] * (len(entry.makers) - 1))
@@ -67,6 +69,7 @@ def test_nested_vmap_over_different_arguments(implementation, entry):
 
 
 @for_each(lambda entry: entry.floats)
+@pytest.mark.exhaustive
 def test_second_derivatives_match_finite_differences(implementation, x64, entry):
     arguments = entry.arguments()
     floats = tuple(jnp.array(a, "float64") for a in arguments[: entry.floats])
@@ -86,6 +89,7 @@ def test_transposing_twice_gives_the_function_back(implementation, entry):
 
 
 @for_each(lambda entry: entry.floats)
+@pytest.mark.exhaustive
 def test_checkpoint_inside_scan(implementation, entry):
     arguments = entry.arguments((3,))
 
@@ -112,6 +116,7 @@ SETTINGS = {
 @pytest.mark.parametrize(
     "names", [["strict_dtypes", "strict_ranks", "checks"], list(SETTINGS)], ids=["strict", "all"]
 )
+@pytest.mark.exhaustive
 def test_under_jax_settings(implementation, entry, names):
     arguments = entry.arguments((2,))
     in_axes = [0] * len(arguments)

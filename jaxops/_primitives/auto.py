@@ -11,11 +11,11 @@ NEVER = math.inf
 KERNEL_FROM = {
     "constant_pad": {"cpu": NEVER, "cuda": NEVER},
     "mode_pad": {"cpu": NEVER, "cuda": NEVER},
-    "mode_pad_transpose": {"cpu": 2**20, "cuda": NEVER},
+    "mode_pad_transpose": {"cpu": NEVER, "cuda": NEVER},
     "strided_slice": {"cpu": NEVER, "cuda": NEVER},
     "strided_slice_transpose": {"cpu": NEVER, "cuda": NEVER},
     "slice_update": {"cpu": NEVER, "cuda": NEVER},
-    "padded_slice": {"cpu": 2**16, "cuda": NEVER},
+    "padded_slice": {"cpu": 2**20, "cuda": NEVER},
     "crop_windows": {"cpu": 2**20, "cuda": NEVER},
 }
 

@@ -125,34 +125,34 @@ def lower_call(
     operands: Sequence[Any],
     batch_rank: int,
 ) -> Sequence[Any]:
+    avals_in: list[Any] = list(ctx.avals_in)
+    avals_out: list[Any] = list(ctx.avals_out)
+
     def prepare(function: Callable[..., Sequence[jax.Array]]) -> None:
-        nonlocal ctx, operands
-        types = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in ctx.avals_in]
+        nonlocal avals_in, operands
+        types = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals_in]
         with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
             avals = [ShapedArray(a.shape, a.dtype) for a in jax.eval_shape(function, *types)]
-        operands = _lower_plain(function, ctx, operands, avals, multiple_results=True)
-        ctx = ctx.replace(avals_in=avals)
+        given = ctx.replace(avals_in=avals_in)
+        avals_in, operands = avals, _lower_plain(function, given, operands, avals, True)
 
     if platform == "cuda" and call.on_cuda:
         call = call.on_cuda
-    avals_out: list[Any] = list(ctx.avals_out)
     batch = avals_out[0].shape[:batch_rank]
-    if is_partitioned(ctx) and not all(spans(aval, batch) for aval in ctx.avals_in):
+    if is_partitioned(ctx) and not all(spans(aval, batch) for aval in avals_in):
         prepare(functools.partial(spread_over, batch))
     if call.operands:
         prepare(call.operands)
     if platform == "cuda":
         operands = kept_apart(operands)
-    while not all(spans(aval, batch) for aval in ctx.avals_in):
+    while not all(spans(aval, batch) for aval in avals_in):
         batch = batch[:-1]
     if call.workspace:
         avals_out.append(ShapedArray(*call.workspace(platform)))
 
     # These also go into a program for one device, which may be exported and then sharded.
     extra = {"mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(batch))})}
-    if rule := sharding_rule(
-        batch, *([a.shape for a in side] for side in (ctx.avals_in, avals_out))
-    ):
+    if rule := sharding_rule(batch, *([a.shape for a in side] for side in (avals_in, avals_out))):
         extra["sdy.sharding_rule"] = ir.Attribute.parse(rule)
     attributes = {
         name: value if isinstance(value, float) else np.array(value, np.int64, ndmin=1)
@@ -161,7 +161,7 @@ def lower_call(
     emit = jax.ffi.ffi_lowering(
         call.target, extra_attributes=extra, operand_output_aliases=call.aliases
     )
-    results = emit(ctx.replace(avals_out=avals_out), *operands, **attributes)
+    results = emit(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands, **attributes)
     return list(results)[: len(ctx.avals_out)]
 
 

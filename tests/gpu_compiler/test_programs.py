@@ -82,11 +82,15 @@ COPIES = {
     "strided_slice": lambda x: jaxops.strided_slice(x, [1, 2], None, None, [2, -2]),
     "slice_update": lambda x: jaxops.slice_update(x, 1, 2, None, None, 2),
     "crop_windows": lambda x: jaxops.crop_windows(x, WINDOWS),
+    "padded_slice": lambda x: jaxops.padded_slice(x, WINDOWS[0, :2], (500, 500)),
 }
 
 
-@pytest.mark.parametrize("name", COPIES)
-@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(
+    ("name", "backward"),
+    [(name, False) for name in COPIES]
+    + [(name, True) for name in COPIES if name != "padded_slice"],
+)
 def test_auto_fuses_a_copy_with_its_neighbours(name, backward):
     """The grounds of the CUDA column of the table for "auto"."""
     source = Type((8, 512, 512), "float32")

@@ -65,10 +65,7 @@ class TileFolder {
     if (!covered) zero_bytes(sums, count * sizeof(Real));
     const T* terms = static_cast<const T*>(plan_.terms);
     if (examples_) {
-      const int first = map_.example_rank;
-      for (const int64_t example : examples_->of(tile)) {
-        add_level(first, example, false, sums, terms + example * levels_[first - 1].term_stride);
-      }
+      add_examples(examples_->of(tile), sums, terms);
     } else {
       add_level(0, 0, covered, sums, terms);
     }
@@ -110,6 +107,20 @@ class TileFolder {
     });
     level.covered = !axis.starts && whole != level.segments.end();
     if (level.covered) std::iter_swap(level.segments.begin(), whole);
+  }
+
+  // A tile's examples lie anywhere in memory, so each is asked for well before its turn.
+  void add_examples(std::span<const int64_t> examples, Real* sums, const T* terms) {
+    constexpr size_t kLead = 8;
+    const int64_t stride = levels_[map_.example_rank - 1].term_stride, bytes = stride * sizeof(T);
+    for (size_t i = 0; i < examples.size(); ++i) {
+      const int64_t later = examples[std::min(i + kLead, examples.size() - 1)];
+      if (bytes <= 4 * kLineBytes) prefetch_bytes(terms, later * bytes, bytes + kLineBytes - 1);
+      for (const Axis& axis : map_.axes) {
+        if (axis.starts) prefetch(axis.starts, later * (axis.wide_starts ? 8 : 4));
+      }
+      add_level(map_.example_rank, examples[i], false, sums, terms + examples[i] * stride);
+    }
   }
 
   // False if nothing of this example reaches the tile.

@@ -12,6 +12,10 @@ namespace {
 // Longer rows of prototypes are staged a span at a time.
 constexpr int64_t kStagedBytes = 24 << 10;
 
+// A result this large is fresh memory. Cleared in order, each page is still in the cache from its
+// fault, where bands would come back to it many times from far away.
+constexpr int64_t kFreshBytes = 32 << 20;
+
 template <class T>
 class PlaneAssembler {
   using Real = Sum<T>;
@@ -19,10 +23,11 @@ class PlaneAssembler {
   static constexpr int kWide = kLanes<Real>;
 
  public:
-  PlaneAssembler(const MaskPlan& plan, const Bands& bands)
+  PlaneAssembler(const MaskPlan& plan, const Bands& bands, bool cleared)
       : plan_(plan),
         scene_(plan.scene),
         bands_(bands),
+        cleared_(cleared),
         vectors_(ceil_div(plan.channels, kWide)),
         span_(clip<int64_t>(kStagedBytes / sizeof(V) / greater<int64_t>(plan.channels, 1), 1,
                             ceil_div(scene_.width, kWide))),
@@ -56,7 +61,9 @@ class PlaneAssembler {
     T* plane;
   };
 
-  void zero(T* to, int64_t count) const { zero_bytes(to, count * sizeof(T)); }
+  void zero(T* to, int64_t count) const {
+    if (!cleared_) zero_bytes(to, count * sizeof(T));
+  }
 
   // Also zeroes the rows of the band that lie outside each window.
   void enter(Window band) {
@@ -125,6 +132,7 @@ class PlaneAssembler {
   const MaskPlan& plan_;
   const Scene& scene_;
   const Bands& bands_;
+  const bool cleared_;     // the result is zeros already
   const int64_t vectors_;  // in a row of channels
   const int64_t span_;     // vectors of pixels that are staged at a time
 
@@ -140,8 +148,15 @@ class PlaneAssembler {
 void assemble_planes(const MaskPlan& plan, const Pool& pool, int64_t cost) {
   const Scene& scene = plan.scene;
   const Bands bands(plan);
+  const int64_t bytes = scene.batch * scene.instances * scene.pixels() * element_bytes(plan.dtype);
+  const bool cleared = bytes >= kFreshBytes;
+  if (cleared) {
+    parallel_for(pool, bytes, bytes, [&](int64_t begin, int64_t end) {
+      zero_bytes(static_cast<char*>(plan.masks) + begin, end - begin);
+    });
+  }
   visit_float(plan.dtype, [&]<class T>(T) {
-    parallel_tasks<PlaneAssembler<T>>(pool, bands.tasks(scene), cost, plan, bands);
+    parallel_tasks<PlaneAssembler<T>>(pool, bands.tasks(scene), cost, plan, bands, cleared);
   });
 }
 
