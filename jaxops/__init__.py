@@ -11,6 +11,7 @@ from jaxops import typing as typing
 from jaxops._boxes import box_mask, box_windows, sanitize_coordinates
 from jaxops._crop import crop, crop_windows
 from jaxops._decode import decode_masks
+from jaxops._geometry import box_iou, convert_boxes, letterbox, mask_windows, transform_boxes
 from jaxops._implementation import use_implementation
 from jaxops._mask_head import assemble_masks, mask_bce
 from jaxops._pad import constant_pad1d, constant_pad2d, constant_pad3d, pad
@@ -23,6 +24,7 @@ from jaxops._version import __version__
 __all__ = [
     "__version__",
     "assemble_masks",
+    "box_iou",
     "box_mask",
     "box_windows",
     "build_info",
@@ -30,11 +32,14 @@ __all__ = [
     "constant_pad1d",
     "constant_pad2d",
     "constant_pad3d",
+    "convert_boxes",
     "crop",
     "crop_windows",
     "decode_masks",
     "export_checks",
+    "letterbox",
     "mask_bce",
+    "mask_windows",
     "pad",
     "padded_slice",
     "sanitize_coordinates",
@@ -42,6 +47,7 @@ __all__ = [
     "slice_update",
     "squeeze",
     "strided_slice",
+    "transform_boxes",
     "unsqueeze",
     "use_implementation",
 ]

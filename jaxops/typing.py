@@ -14,6 +14,7 @@ __all__ = [
     "Activation",
     "Axes",
     "Bounds",
+    "BoxFormat",
     "Boxes",
     "ChunkRule",
     "Crop",
@@ -35,6 +36,7 @@ __all__ = [
 ]
 
 Activation = Literal["sigmoid"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 ChunkRule = Literal["floor", "ceil", "balanced"]
 Crop = Literal["after", "before"]
 DataFormat1D = Literal["NCL", "NLC"]
