@@ -8,6 +8,9 @@ export JAXOPS_CUDA := $(if $(shell command -v nvidia-smi),AUTO,OFF)
 test-all test-versions test-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
 endif
 
+# A first look needs only the instruction set of this machine, which is a third of the build.
+demo train: export JAXOPS_CPU ?= $(if $(wildcard build/package/libcpu_baseline.a),ALL,NATIVE)
+
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --no-compile
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4

@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.26)
 project(jaxops LANGUAGES CXX)
 
+set(JAXOPS_CPU ALL CACHE STRING "Instruction sets to build: ALL, or NATIVE for this machine's widest")
 set(JAXOPS_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON, OFF or PYPI")
 set(JAXOPS_CUDA_ARCHITECTURES "" CACHE STRING "As for CMAKE_CUDA_ARCHITECTURES, or empty for all")
 

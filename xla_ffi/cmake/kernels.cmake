@@ -22,6 +22,22 @@ add_library(planners OBJECT ${planner_sources})
 
 set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
+# Cuts a list of instruction sets down to the last that this machine can run.
+function(keep_widest_supported list)
+  include(CheckCXXSourceRuns)
+  set(widest baseline)
+  if(avx2 IN_LIST ${list})
+    check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx2"); }]] runs_avx2)
+    check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512vl"); }]] runs_avx512)
+  endif()
+  foreach(isa avx2 avx512)
+    if(runs_${isa})
+      set(widest ${isa})
+    endif()
+  endforeach()
+  set(${list} ${widest} PARENT_SCOPE)
+endfunction()
+
 # Compiles the CPU kernels once for each instruction set and links them into `target`.
 #
 # Where several objects define the same inline function of the standard library, the linker keeps
@@ -40,6 +56,9 @@ function(link_cpu_kernels target)
     # GCC 12 warns about its own AVX-512 headers.
     list(APPEND avx512_flags "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   endif()
+  if(JAXOPS_CPU STREQUAL "NATIVE")
+    keep_widest_supported(isas)
+  endif()
   target_sources(${target} PRIVATE "${root}/cpu/huge_pages.cc" "${root}/cpu/isa.cc" "${root}/cpu/parallel.cc")
   foreach(isa IN LISTS isas)
     add_library(cpu_${isa} STATIC ${cpu_sources})
@@ -51,5 +70,7 @@ function(link_cpu_kernels target)
     # Parsing these headers once for each file would be a third of the build.
     target_precompile_headers(cpu_${isa} PRIVATE "${root}/cpu/support/simd.h" "${root}/cpu/parallel.h" "${root}/common/call.h")
     target_link_libraries(${target} PRIVATE cpu_${isa})
+    string(TOUPPER ${isa} name)
+    set_property(SOURCE "${root}/cpu/isa.cc" APPEND PROPERTY COMPILE_DEFINITIONS JAXOPS_HAS_${name})
   endforeach()
 endfunction()

@@ -6,7 +6,7 @@
 namespace jaxops {
 
 int64_t checked_product(int64_t a, int64_t b) {
-  int64_t product;
+  int64_t product = 0;
   require(a >= 0 && b >= 0 && !__builtin_mul_overflow(a, b, &product) && product <= kMaxExtent,
           "a size is negative or too large");
   return product;

@@ -18,16 +18,23 @@ void Isa::run(size_t target, Call& call, const Pool& pool) const {
 }
 
 std::vector<Isa> supported_isas() {
-  std::vector<Isa> isas{{"baseline", baseline::run_target}};
-#ifdef __x86_64__
+  std::vector<Isa> isas;
+#ifdef JAXOPS_HAS_BASELINE
+  isas.push_back({"baseline", baseline::run_target});
+#endif
+#ifdef JAXOPS_HAS_AVX2
   // Every processor with AVX2 and FMA also has F16C.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return isas;
-  isas.push_back({"avx2", avx2::run_target});
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    isas.push_back({"avx2", avx2::run_target});
+  }
+#endif
+#ifdef JAXOPS_HAS_AVX512
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
     isas.push_back({"avx512", avx512::run_target});
   }
 #endif
+  require(!isas.empty(), "this build was made with JAXOPS_CPU=NATIVE, on another processor");
   return isas;
 }
 

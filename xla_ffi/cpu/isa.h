@@ -24,7 +24,7 @@ struct Isa {
   void run(size_t target, Call& call, const Pool& pool) const;
 };
 
-// The sets that this machine can run, narrowest first.
+// The sets of this build that this machine can run, narrowest first.
 std::vector<Isa> supported_isas();
 
 // The widest of them, or the one that JAXOPS_CPU_ISA names.
