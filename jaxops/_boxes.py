@@ -20,7 +20,7 @@ def as_real(caller: str, name: str, value: Values) -> Operand:
     return _arguments.reals(caller, name, value, dtype)
 
 
-def _scalar(caller: str, name: str, value: ArrayLike, dtype: np.dtype) -> Operand:
+def real_scalar(caller: str, name: str, value: ArrayLike, dtype: np.dtype) -> Operand:
     given = _arguments.reals(caller, name, value, dtype)
     if given.ndim:
         raise ValueError(f"{caller}: {name} must be a scalar, got shape {given.shape}")
@@ -55,8 +55,8 @@ def sanitize_coordinates(
     if cast:
         _arguments.whole_numbers(caller, "padding", padding, ", with cast=True")
     size, margin = (
-        _scalar(caller, "img_size", img_size, dtype),
-        _scalar(caller, "padding", padding, dtype),
+        real_scalar(caller, "img_size", img_size, dtype),
+        real_scalar(caller, "padding", padding, dtype),
     )
     return _sanitize(a.astype(dtype), b.astype(dtype), size, margin, bool(cast))
 
@@ -80,7 +80,7 @@ def windows_of(
     boxes = _arguments.rectangles(caller, "boxes", as_real(caller, "boxes", boxes))
     size, padding = (
         _arguments.image_size(caller, size),
-        _scalar(caller, "padding", padding, boxes.dtype),
+        real_scalar(caller, "padding", padding, boxes.dtype),
     )
     return _windows(boxes, padding, size, bool(normalized), bool(sort))
 

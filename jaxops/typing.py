@@ -21,6 +21,7 @@ __all__ = [
     "DataFormat1D",
     "DataFormat2D",
     "DataFormat3D",
+    "DenseOutput",
     "Implementation",
     "Indices",
     "Integer",
@@ -44,7 +45,8 @@ DataFormat2D = Literal["NCHW", "NHWC"]
 DataFormat3D = Literal["NCDHW", "NDHWC"]
 Implementation = Literal["ffi", "xla", "auto"]
 Layout = Literal["NHW", "HWN"]
-Output = Literal["bool", "packed", "labels"]
+DenseOutput = Literal["bool", "packed", "labels"]
+Output = Literal[DenseOutput, "rle"]
 PadMode = Literal["constant", "reflect", "symmetric", "replicate", "circular", "edge", "wrap"]
 
 _Array: TypeAlias = jax.Array | np.ndarray

@@ -68,6 +68,20 @@ class Entry:
         return jax.grad(energy, range(self.floats))(*arguments)
 
 
+def boxes(batch, seed):
+    """Sides that are powers of two keep pasted samples exact."""
+    corners, powers = (
+        whole(-2, 8, INSTANCES, 2)(batch, seed),
+        whole(1, 4, INSTANCES, 2)(batch, seed + 9),
+    )
+    return np.float32(np.concatenate([corners, corners + 2**powers], -1))
+
+
+def image_size(batch, seed):
+    """Powers of two keep resized logits exact."""
+    return np.int32(2 ** whole(2, 5, 2)(batch, seed))
+
+
 def shrink_head(protos, coeffs, windows, *truth):
     few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * len(windows))]
     return few + ([truth[0][:, :2, :2], truth[1][:, :1]] if truth else [])
@@ -162,6 +176,54 @@ ENTRIES = [
         (IMAGE, HEAD, windows),
         floats=0,
         **ON_LOGITS,
+    ),
+    Entry(
+        "decode_masks_rle",
+        lambda p, c, w, s: jaxops.decode_masks(
+            p, c, w, (12, 20), image_size=s, output="rle", max_runs=9
+        ),
+        lambda p, c, w, s: oracle.encode_rle(
+            oracle.on_canvas(oracle.decode_values(p, c, w, s) > 0, (12, 20)), 9, s
+        ),
+        (IMAGE, HEAD, windows, image_size),
+        loops=True,
+        linear=False,
+        floats=0,
+        dtypes=FLOATS,
+        shrink=lambda *arguments: [*shrink_head(*arguments[:3]), arguments[3] // 4],
+    ),
+    Entry(
+        "paste_masks",
+        lambda m, b: jaxops.paste_masks(m, b, (12, 20), threshold=0.25),
+        lambda m, b: oracle.paste_values(m, b, (12, 20)) >= 0.25,
+        (real(INSTANCES, 4, 3), boxes),
+        linear=False,
+        floats=0,
+        dtypes=FLOATS,
+        shrink=lambda masks, boxes: [masks[:, :1], boxes[:, :1]],
+    ),
+    Entry(
+        "encode_rle",
+        lambda m, s: jaxops.encode_rle(m, image_size=s, max_runs=20),
+        lambda m, s: oracle.encode_rle(m, 20, s),
+        (whole(0, 2, INSTANCES, HEIGHT, WIDTH), image_size),
+        loops=True,
+        linear=False,
+        floats=0,
+        dtypes=("float32",),
+        shrink=lambda masks, sizes: [masks[:, :1, :2, :2], sizes],
+    ),
+    Entry(
+        "nms",
+        lambda b, s, c, t: jaxops.nms(
+            b, s, 4, iou_threshold=t / 8, score_threshold=-0.5, classes=c
+        ),
+        lambda b, s, c, t: oracle.nms(b, s, 4, t / 8, -0.5, c),
+        (boxes, real(INSTANCES), whole(0, 2, INSTANCES), real()),
+        loops=True,
+        linear=False,
+        floats=0,
+        dtypes=FLOATS,
     ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}

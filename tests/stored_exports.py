@@ -49,6 +49,7 @@ def store(target):
 
 
 if __name__ == "__main__":
+    assert native.cuda, "an export stores the CUDA calls too, so it needs a build that has them"
     # Source locations would store the paths of this machine.
     jax.config.update("jax_traceback_in_locations_limit", 0)
     for target in native.cpu.handlers:

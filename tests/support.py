@@ -1,5 +1,6 @@
 """Inputs and comparisons that the tests share."""
 
+import json
 import os
 import pathlib
 import subprocess
@@ -78,6 +79,11 @@ def assert_moves_like(function, reference, shape, dtype):
     assert_same_bits(moved, reference(bits))
     np.testing.assert_array_equal(gradient, oracle.transpose(reference, shape, cotangent))
     assert np.sum(np.float64(expected) * cotangent) == np.sum(np.float64(gradient) * x)
+
+
+def region_cases(op):
+    lines = (ROOT / "tests/data/region_cases.jsonl").read_text().splitlines()
+    return [case for case in map(json.loads, lines) if case["op"] == op]
 
 
 def run_python(*arguments, cwd=ROOT, timeout=300, **environment):

@@ -99,3 +99,39 @@ def test_holds_no_float_mask(kernel):
     head = make_head((), (40, 40), 8, 20, "float32", 0)
     decode = jax.jit(lambda *head: jaxops.decode_masks(*head, (160, 160), output="packed"))
     assert decode.lower(*head).compile().memory_analysis().temp_size_in_bytes < 1024
+
+
+@pytest.mark.parametrize("crop", ["after", "before"])
+@pytest.mark.parametrize("letterbox", [False, True])
+def test_a_traced_image_size_gives_the_bits_of_a_static_one(implementation, crop, letterbox):
+    size, sizes = (50, 140), np.int32([[50, 140], [21, 77], [63, 135], [0, 9]])
+    protos, coeffs, windows = make_head((4,), (21, 27), 5, 7, "float32", 0)
+    windows = windows if crop == "before" else random_windows((4, 7), size)
+    sources = np.float32([[0, 2.25, 27, 18.75]] * 4)
+
+    def decode(image, size, **options):
+        source = jnp.asarray(sources[image]) if letterbox else None
+        head = protos[image], coeffs[image], windows[image]
+        return jaxops.decode_masks(*head, size, crop=crop, source=source, **options)
+
+    @jax.jit
+    def run(sizes):
+        forms = ("bool", "packed", "labels", "rle")
+        return [decode(..., size, image_size=sizes, output=output) for output in forms]
+
+    masks, packed, labels, encoded = jax.device_get(run(sizes))
+    assert masks.any()
+    assert_same_bits(packed, np.packbits(masks, -1))
+    for image, own in enumerate(sizes):
+        expected = oracle.on_canvas(np.asarray(decode(image, own)), size)
+        assert_same_bits(masks[image], expected)
+        assert_same_bits(labels[image], oracle.labels(expected))
+        for got, wanted in zip(encoded, oracle.encode_rle(expected, 8 * 140 + 1, own), strict=True):
+            assert_same_bits(got[image], wanted)
+
+
+def test_run_lengths_of_100_masks_at_4k_need_little_memory(implementation):
+    head = make_head((), (160, 160), 32, 100, "float32", 0)
+    decode = jax.jit(lambda *head: jaxops.decode_masks(*head, (2160, 3840), output="rle"))
+    memory = decode.lower(*head).compile().memory_analysis()
+    assert memory.temp_size_in_bytes + memory.output_size_in_bytes < 150 * 2**20

@@ -100,7 +100,7 @@ def test_each_buffer_and_attribute_is_checked(kernel, name):
     buffers = [*operands, *results]
     for place, (shape, dtype) in enumerate(buffers):
         wrong = [((*shape, 7, 1), dtype), (shape, "complex64"), (shape, "int4")]
-        if shape and "dilation" not in attributes:  # an index map is defined for any extents
+        if name in VALID and name not in ("remap", "fold"):  # some others take any extents
             wrong.append(((*shape[:-1], shape[-1] + 1), dtype))
         for buffer in wrong:
             changed = [*buffers[:place], buffer, *buffers[place + 1 :]]

@@ -8,7 +8,7 @@ import typing
 import pytest
 
 import jaxops
-from jaxops._primitives.decode import OUTPUTS
+from jaxops._primitives.canvas import OUTPUTS
 from tests.support import ROOT, run_python
 from tests.test_docs import FUNCTIONS, PAGES, blocks
 
@@ -98,5 +98,5 @@ def test_no_argument_is_any_or_str(name):
         assert not {hints[argument], *typing.get_args(hints[argument])} & {typing.Any, str}
 
 
-def test_the_primitive_has_every_output():
-    assert set(typing.get_args(jaxops.typing.Output)) == set(OUTPUTS)
+def test_outputs_keep_their_stored_numbers():
+    assert OUTPUTS == typing.get_args(jaxops.typing.Output) == ("bool", "packed", "labels", "rle")

@@ -7,8 +7,11 @@
 
 #include "plans/crop.h"
 #include "plans/decode.h"
+#include "plans/encode_rle.h"
 #include "plans/fold.h"
 #include "plans/mask_head.h"
+#include "plans/nms.h"
+#include "plans/paste.h"
 #include "plans/remap.h"
 #include "plans/update.h"
 
@@ -25,7 +28,11 @@
   TARGET(mask_bce_v1, plan_loss)                              \
   TARGET(mask_bce_tangent_v1, plan_loss_tangent)              \
   TARGET(mask_bce_gradient_v1, plan_loss_gradient)            \
-  TARGET(decode_v1, plan_decode)
+  TARGET(decode_v1, plan_decode)                              \
+  TARGET(decode_v2, plan_decode_with_sizes)                   \
+  TARGET(paste_v1, plan_paste)                                \
+  TARGET(encode_rle_v1, plan_encode_rle)                      \
+  TARGET(nms_v1, plan_nms)
 
 namespace jaxops {
 

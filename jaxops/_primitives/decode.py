@@ -1,84 +1,82 @@
-"""Decoding logits to binary masks at another size. The operand after `windows` is optional."""
+"""Decoding logits to binary masks at another size.
+
+The operands are protos, coeffs, windows, the image sizes if `how.sized`, and an optional source.
+"""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxops._primitives.bilinear import stretch
-from jaxops._primitives.definition import Op, Shape, zero_tangent
+from jaxops._primitives.canvas import Canvas, draw
+from jaxops._primitives.definition import Op
 from jaxops._primitives.elements import sum_dtype
 from jaxops._primitives.logits import dense_logits, head_batch_rank
 from jaxops._primitives.lowering import CustomCall
 from jaxops._primitives.windows import inside_windows, zero_outside
 
-OUTPUTS = ("bool", "packed", "labels")
-
 
 class Decoding(NamedTuple):
-    size: tuple[int, int]
+    canvas: Canvas
+    sized: bool
     crop_before: bool
     sigmoid: bool
     threshold: float
-    output: str
 
 
-def _decode_result(protos: Any, coeffs: Any, *others: Any, how: Decoding) -> tuple[Shape, Any]:
-    (*batch, n, _), (height, width) = coeffs.shape, how.size
-    if how.output == "labels":
-        return (*batch, height, width), jnp.dtype("int32")
-    if how.output == "packed":
-        return (*batch, n, height, -(-width // 8)), jnp.dtype("uint8")
-    return (*batch, n, height, width), jnp.dtype(bool)
-
-
-def _decode_image(
-    protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *source: jax.Array, how: Decoding
+def _image_masks(
+    coeffs: jax.Array,
+    windows: jax.Array,
+    protos: jax.Array,
+    source: Any,
+    image_size: Any,
+    how: Decoding,
 ) -> jax.Array:
-    height, width, _ = protos.shape
-    xp = np if all(isinstance(size, int) for size in (height, width, *how.size)) else jnp
-    corners = source[0] if source else xp.array([0, 0, width, height], sum_dtype(protos.dtype))
+    (height, width, _), size = protos.shape, how.canvas.size
+    if source is None:
+        is_static = image_size is None and all(isinstance(n, int) for n in (height, width, *size))
+        source = (np if is_static else jnp).array([0, 0, width, height], sum_dtype(protos.dtype))
+    spans = size if image_size is None else image_size
     values = dense_logits(protos, coeffs)
     values = jax.nn.sigmoid(values) if how.sigmoid else values
     values = zero_outside(values, windows) if how.crop_before else values
-    values = stretch(values, corners[0], corners[2], how.size[1], axis=2)
-    values = stretch(values, corners[1], corners[3], how.size[0], axis=1)
-    masks = (values > how.threshold) & jnp.isfinite(corners).all()
-    masks = masks if how.crop_before else masks & inside_windows(windows, how.size)
-    if how.output == "labels":
-        n = masks.shape[0]
-        lowest = jnp.where(masks, lax.broadcasted_iota("int32", masks.shape, 0), n).min(0)
-        return jnp.where(lowest == n, 0, lowest + 1)
-    return jnp.packbits(masks, axis=-1) if how.output == "packed" else masks
+    values = stretch(values, source[0], source[2], spans[1], size[1], axis=2)
+    values = stretch(values, source[1], source[3], spans[0], size[0], axis=1)
+    masks = (values > how.threshold) & jnp.isfinite(source).all()
+    return masks if how.crop_before else masks & inside_windows(windows, size)
 
 
-def _decode_lax(*operands: jax.Array, how: Decoding) -> jax.Array:
-    shape, dtype = _decode_result(*operands, how=how)
-    if 0 in shape or operands[1].shape[-2] == 0:
-        return jnp.zeros(shape, dtype)
-    decode: Callable[..., jax.Array] = functools.partial(_decode_image, how=how)
-    for _ in operands[1].shape[:-2]:
-        decode = jax.vmap(decode)
-    return decode(*operands)
+def _decode_lax(
+    protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *optional: Any, how: Decoding
+) -> list[jax.Array]:
+    image_sizes = optional[0] if how.sized else None
+    source: Any = optional[-1] if len(optional) > how.sized else None
+    masks_of = functools.partial(_image_masks, how=how)
+    return draw(
+        masks_of, how.canvas, (coeffs, windows), (protos, source), image_sizes, coeffs.shape[:-1]
+    )
+
+
+def _decode_call(protos: Any, coeffs: Any, *others: Any, how: Decoding) -> CustomCall:
+    return how.canvas.call(
+        "jaxops_decode_v2" if how.sized else "jaxops_decode_v1",
+        coeffs.shape[:-1],
+        crop_before=how.crop_before,
+        sigmoid=how.sigmoid,
+        threshold=how.threshold,
+    )
 
 
 decode_masks = Op(
     "decode_masks",
-    result=_decode_result,
+    result=lambda protos, coeffs, *others, how: how.canvas.results(coeffs.shape[:-1]),
     batch_rank=head_batch_rank,
     lax_form=_decode_lax,
-    custom_call=lambda *avals, how: CustomCall(
-        "jaxops_decode_v1", {**how._asdict(), "output": OUTPUTS.index(how.output)}
-    ),
+    custom_call=_decode_call,
+    multiple_results=True,
     keeps_weak_type=False,
 )
-
-
-@decode_masks.def_jvp
-def _decode_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
-    masks = decode_masks(*primals, **params)
-    return masks, zero_tangent(masks)
+decode_masks.def_constant()

@@ -149,6 +149,15 @@ class Op:
 
         self.def_jvp(jvp)
 
+    def def_constant(self) -> None:
+        """Declares that the results, which are not floats, have no derivative."""
+
+        def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+            results = self(*primals, **params)
+            return results, jax.tree.map(zero_tangent, results)
+
+        self.def_jvp(jvp)
+
     def def_batching(self, rule: Rule) -> Rule:
         """`rule(batcher, operands, dims, **params)` returns results that are mapped on axis 0."""
 

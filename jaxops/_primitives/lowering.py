@@ -171,4 +171,4 @@ def kept_apart(operands: Sequence[ir.Value]) -> Sequence[ir.Value]:
     It turns a slice before a custom call, and an update after it, into offsets in the sliced
     buffer, and does not check that they are disjoint. It does not look through a barrier.
     """
-    return [stablehlo.OptimizationBarrierOp([operand]).result for operand in operands]
+    return [stablehlo.OptimizationBarrierOp([operand]).results[0] for operand in operands]

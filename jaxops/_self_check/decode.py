@@ -1,4 +1,9 @@
 import jaxops
 from jaxops._self_check import HEIGHT, WIDTH, example_head
 
-CHECKS = {"decode_masks": lambda x: jaxops.decode_masks(*example_head(x), (2 * HEIGHT, 2 * WIDTH))}
+CHECKS = {
+    "decode_masks": lambda x: jaxops.decode_masks(*example_head(x), (2 * HEIGHT, 2 * WIDTH)),
+    "decode_masks, run lengths": lambda x: jaxops.decode_masks(
+        *example_head(x), (150, 300), image_size=(2 * HEIGHT, 2 * WIDTH), output="rle"
+    ),
+}

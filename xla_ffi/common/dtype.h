@@ -58,6 +58,12 @@ void visit_float(DType dtype, Visit&& visit) {
   }
 }
 
+// Calls `visit` with a value of the type in which sums of `dtype` are kept.
+template <class Visit>
+void visit_wide(DType dtype, Visit&& visit) {
+  dtype == DType::kF64 ? visit(double{}) : visit(float{});
+}
+
 // Integers of a type known at run time. A uint64 wraps, which keeps equality intact.
 struct Integers {
   const void* data = nullptr;

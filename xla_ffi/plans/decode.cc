@@ -1,43 +1,40 @@
 #include "plans/decode.h"
 
 namespace jaxops {
+namespace {
 
-DecodePlan plan_decode(const Call& call) {
-  const bool has_source = call.operands.size() == 4;
-  call.require_arity(has_source ? 4 : 3, 1);
+// The operands are protos, coeffs, windows, the image sizes if `sized`, and an optional source.
+DecodePlan plan_any_decode(const Call& call, bool sized) {
   const auto& in = call.operands;
-  const Buffer& result = call.results[0];
-  const Dims size = call.per_axis("size", 2);
-  require(size[0] >= 0 && size[1] >= 0, "the size must not be negative");
-  const Scene scene = scene_of_head(in[0], in[1], in[2]);
-  const DecodePlan plan{.scene = scene,
-                        .channels = in[0].from_end(1),
-                        .dtype = in[0].dtype,
-                        .protos = in[0].data,
-                        .coeffs = in[1].data,
-                        .source = has_source ? in[3].data : nullptr,
-                        .height = checked_side(size[0]),
-                        .width = checked_side(size[1]),
-                        .crop_before = call.choice("crop_before", 2) == 1,
-                        .sigmoid = call.choice("sigmoid", 2) == 1,
-                        .threshold = call.real("threshold"),
-                        .output = static_cast<DecodeOutput>(call.choice("output", 3)),
-                        .result = result.data,
-                        .result_bytes = result.bytes()};
-
-  const Dims batch = batch_of_windows(in[2]);
-  require(!has_source || in[3].is(sum_dtype(plan.dtype), batch, {4}),
+  const bool has_source = in.size() == size_t(4 + sized);
+  require(has_source || in.size() == size_t(3 + sized), "wrong number of operands");
+  const Buffer &protos = in[0], &coeffs = in[1], &windows = in[2];
+  const Scene scene = scene_of_head(protos, coeffs, windows);
+  const Dims batch = batch_of_windows(windows), size = call.per_axis("size", 2);
+  const auto output = static_cast<MaskOutput>(call.choice("output", sized ? 4 : 3));
+  const DecodePlan plan{
+      .scene = scene,
+      .channels = protos.from_end(1),
+      .dtype = protos.dtype,
+      .protos = protos.data,
+      .coeffs = coeffs.data,
+      .source = has_source ? in.back().data : nullptr,
+      .crop_before = call.choice("crop_before", 2) == 1,
+      .sigmoid = call.choice("sigmoid", 2) == 1,
+      .threshold = call.real("threshold"),
+      .canvas = read_canvas(call, batch, scene.instances, size, output, sized ? &in[3] : nullptr)};
+  require(!has_source || in.back().is(sum_dtype(plan.dtype), batch, {4}),
           "the source must have shape [..., 4], in at least float32");
   require(!plan.crop_before || plan.threshold >= 0,
           "the threshold must not be negative when the crop comes first");
-  require(scene.pixels() > 0 || plan.result_bytes == 0, "an empty grid cannot be resized");
-  require(scene.instances < INT32_MAX, "labels must fit int32");
-  const DType row_dtype = plan.output == DecodeOutput::kBool ? DType::kBool : DType::kU8;
-  require(plan.output == DecodeOutput::kLabels
-              ? result.is(DType::kS32, batch, {plan.height, plan.width})
-              : result.is(row_dtype, batch, {scene.instances, plan.height, plan.row_bytes()}),
-          "the result must have the dtype and shape that the size and the output imply");
+  require(scene.pixels() > 0 || size[0] * size[1] == 0 || scene.batch * scene.instances == 0,
+          "an empty grid cannot be resized");
   return plan;
 }
+
+}  // namespace
+
+DecodePlan plan_decode(const Call& call) { return plan_any_decode(call, false); }
+DecodePlan plan_decode_with_sizes(const Call& call) { return plan_any_decode(call, true); }
 
 }  // namespace jaxops

@@ -2,35 +2,26 @@
 #pragma once
 
 #include "common/bilinear.h"
-#include "common/scene.h"
+#include "common/canvas.h"
 
 namespace jaxops {
-
-enum class DecodeOutput { kBool, kPacked, kLabels };
 
 struct DecodePlan {
   Scene scene;  // at the size of the prototypes
   int64_t channels;
   DType dtype;
   const void *protos, *coeffs;
-  const void* source;     // [batch, 4] in the type of sums, or null for the whole grid
-  int32_t height, width;  // of the output
+  const void* source;  // [batch, 4] in the type of sums, or null for the whole grid
   bool crop_before, sigmoid;
   double threshold;
-  DecodeOutput output;
-  void* result;
-  int64_t result_bytes;
-
-  JAXOPS_INLINE int64_t row_bytes() const {
-    if (output == DecodeOutput::kPacked) return (width + 7) / 8;
-    return output == DecodeOutput::kBool ? width : int64_t(width) * 4;
-  }
+  Canvas canvas;
 
   // Returns false for a source rectangle that is not finite, which selects nothing.
   template <class Real>
   JAXOPS_INLINE bool samplers(int64_t image, Sampler<Real>& x, Sampler<Real>& y) const {
-    x = {0, Real(scene.width), scene.width, width};
-    y = {0, Real(scene.height), scene.height, height};
+    const ImageSize size = canvas.image_size(image);
+    x = {0, Real(scene.width), scene.width, size.width};
+    y = {0, Real(scene.height), scene.height, size.height};
     if (!source) return true;
     const Real* corners = static_cast<const Real*>(source) + 4 * image;
     x.from = corners[0], y.from = corners[1], x.to = corners[2], y.to = corners[3];
@@ -39,5 +30,6 @@ struct DecodePlan {
 };
 
 DecodePlan plan_decode(const Call& call);
+DecodePlan plan_decode_with_sizes(const Call& call);
 
 }  // namespace jaxops

@@ -5,8 +5,34 @@
 #include <vector>
 
 #include "common/bilinear.h"
+#include "cpu/support/simd.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
+
+// Interpolates `count` outputs from `values`, of which a whole vector past any tap may be read.
+template <class Real>
+JAXOPS_INLINE void interpolate(const Real* __restrict values, const int32_t* first,
+                               const int32_t* second, const Real* weights, int32_t count,
+                               Real* __restrict resized) {
+  int32_t x = 0;
+#ifndef __clang__
+  using V = Vec<Real>;
+  constexpr int kWide = kLanes<Real>;
+  // When enlarging, a vector of outputs reads from one vector of samples.
+  for (; x + kWide <= count && second[x + kWide - 1] - first[x] < kWide; x += kWide) {
+    const V near = load<V>(values + first[x]);
+    const auto pick = [&](const int32_t* taps) {
+      const auto lanes = load<Vec<int32_t, kWide>>(taps) - first[x];
+      return __builtin_shuffle(near, __builtin_convertvector(lanes, Mask<Real>));
+    };
+    const V left = pick(first + x), right = pick(second + x);
+    store(resized + x, left + load<V>(weights + x) * (right - left));
+  }
+#endif
+  for (; x < count; ++x) {
+    resized[x] = values[first[x]] + weights[x] * (values[second[x]] - values[first[x]]);
+  }
+}
 
 // The taps of every output pixel along one axis.
 template <class Real>
@@ -15,13 +41,13 @@ struct Taps {
   std::vector<int32_t> first, second;  // indices into `samples`
   std::vector<Real> weights;
 
-  void build(const Sampler<Real>& sampler) {
+  void build(const Sampler<Real>& sampler, int32_t outputs) {
     samples.clear(), first.clear(), second.clear(), weights.clear();
     const auto index_of = [&](int32_t pixel) {
       if (samples.empty() || samples.back() < pixel) samples.push_back(pixel);
       return int32_t(samples.size() - (samples.back() == pixel ? 1 : 2));
     };
-    for (int32_t output = 0; output < sampler.outputs; ++output) {
+    for (int32_t output = 0; output < outputs; ++output) {
       const Tap<Real> tap = sampler.tap(output);
       first.push_back(index_of(tap.first));
       second.push_back(index_of(tap.second));

@@ -2,22 +2,11 @@
 // reaches the tile it computes the logits of the prototype pixels that the tile samples, in shared
 // memory, and then interpolates. When enlarging, those prototypes are staged there too.
 #include "cuda/kernels.h"
-#include "cuda/support/divider.cuh"
-#include "cuda/support/launch.cuh"
-#include "cuda/support/pack.cuh"
+#include "cuda/support/mask_drawer.cuh"
 #include "cuda/support/taps.cuh"
-#include "cuda/support/tile.cuh"
 
 namespace jaxops::cuda {
 namespace {
-
-constexpr int kRun = 8;  // pixels for a thread: one byte of a packed row
-constexpr int kTileWidth = 64, kTileHeight = kTileThreads * kRun / kTileWidth;
-
-struct DecodeParams {
-  DecodePlan plan;
-  Divider<int64_t> tiles_across, tiles_down;
-};
 
 template <class Real>
 struct Shared {
@@ -38,17 +27,13 @@ struct TileDecoder {
 
   const DecodePlan& plan;
   Shared<Real>& shared;
-  int64_t image;
-  Window tile;
+  CanvasTile out;
+  const int64_t image = out.image;
+  const Window tile = out.area;
 
   int columns = 0, rows = 0;  // of samples
   unsigned row_factor = 0;    // sample * row_factor >> 20 is sample / columns
   bool staged = false;
-
-  __device__ __forceinline__ int run_start() const {
-    return threadIdx.x % (kTileWidth / kRun) * kRun;
-  }
-  __device__ __forceinline__ int run_row() const { return threadIdx.x / (kTileWidth / kRun); }
 
   // Odd, so that threads at the same channel of consecutive samples use different banks.
   __device__ __forceinline__ int64_t staged_pitch() const { return plan.channels | 1; }
@@ -72,7 +57,6 @@ struct TileDecoder {
                          shared.y.taps[kTileHeight - 1].second + 1};
 
     const int64_t n = plan.scene.instances;
-    unsigned labelled = 0;
     for (int64_t batch_start = 0; batch_start < n; batch_start += kTileThreads) {
       const int64_t mine = batch_start + thread;
       const int hits = shared.hits.collect(
@@ -85,7 +69,7 @@ struct TileDecoder {
         __syncthreads();
         compute_samples(instance, plan.crop_before ? window : sampled);
         __syncthreads();
-        write_run(instance, threshold_run(plan.crop_before ? tile : window), labelled);
+        out.write_run(instance, threshold_run(plan.crop_before ? tile : window));
       }
     }
   }
@@ -156,65 +140,20 @@ struct TileDecoder {
     }
     return bits;
   }
-
-  // The result starts as zeros, so only set bits are written. Instances come in ascending order,
-  // and `labelled` remembers the pixels that a lower one has taken.
-  __device__ __forceinline__ void write_run(int64_t instance, unsigned bits,
-                                            unsigned& labelled) const {
-    const bool labels = plan.output == DecodeOutput::kLabels;
-    if (labels) bits &= ~labelled, labelled |= bits;
-    if (!bits) return;
-    const int32_t x = tile.x1 + run_start();
-    const int64_t plane = labels ? image : image * plan.scene.instances + instance;
-    uint8_t* row = static_cast<uint8_t*>(plan.result) +
-                   (plane * plan.height + tile.y1 + run_row()) * plan.row_bytes();
-    if (plan.output == DecodeOutput::kPacked) {
-      row[x / 8] = uint8_t(__brev(bits) >> 24);
-    } else if (!labels && x + kRun <= plan.width && is_aligned(row + x, 8)) {
-      // The product moves bit i of a nibble to bit 8 i.
-      const auto spread = [](unsigned nibble) { return nibble * 0x00204081u & 0x01010101u; };
-      __stwb(reinterpret_cast<uint2*>(row + x), uint2{spread(bits & 15), spread(bits >> 4)});
-    } else {
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        if (!(bits >> i & 1)) continue;
-        if (labels) {
-          reinterpret_cast<int32_t*>(row)[x + i] = int32_t(instance + 1);
-        } else {
-          row[x + i] = 1;
-        }
-      }
-    }
-  }
 };
 
 template <class T>
 __global__ void __launch_bounds__(kTileThreads, sizeof(T) == 8 ? 3 : 5)
-    decode_kernel(const __grid_constant__ DecodeParams p) {
+    decode_kernel(const __grid_constant__ DrawParams<DecodePlan> p) {
   __shared__ Shared<Sum<T>> shared;
-  const DecodePlan& plan = p.plan;
-  const int64_t jobs = plan.scene.batch * p.tiles_down.divisor * p.tiles_across.divisor;
-  for (int64_t job = blockIdx.x; job < jobs; job += gridDim.x) {
-    int64_t image = job;
-    const int32_t x = int32_t(p.tiles_across.split(image)) * kTileWidth;
-    const int32_t y = int32_t(p.tiles_down.split(image)) * kTileHeight;
-    const Window tile{x, y, lesser(x + kTileWidth, plan.width),
-                      lesser(y + kTileHeight, plan.height)};
-    TileDecoder<T>{plan, shared, image, tile}.run();
-  }
+  p.for_each_tile([&](CanvasTile tile) { TileDecoder<T>{p.plan, shared, tile}.run(); });
 }
 
 }  // namespace
 
 void run(const DecodePlan& plan, cudaStream_t stream) {
-  if (plan.result_bytes == 0) return;
-  zero_async(plan.result, plan.result_bytes, stream);
-  const int64_t across = ceil_div(plan.width, kTileWidth),
-                down = ceil_div(plan.height, kTileHeight);
-  visit_float(plan.dtype, [&](auto element) {
-    launch_blocks(decode_kernel<decltype(element)>, plan.scene.batch * down * across, kTileThreads,
-                  stream, DecodeParams{plan, Divider<int64_t>(across), Divider<int64_t>(down)});
-  });
+  visit_float(plan.dtype,
+              [&](auto element) { draw_masks(decode_kernel<decltype(element)>, plan, stream); });
 }
 
 }  // namespace jaxops::cuda

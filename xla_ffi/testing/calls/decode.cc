@@ -1,26 +1,24 @@
-#include "testing/random_values.h"
+#include "testing/random_canvas.h"
 
 namespace jaxops::testing {
 namespace {
 
 // Logits are exact, and the threshold is an irrational way from them, so rounding in the
 // interpolation all but never decides a pixel.
+template <bool sized>
 Case decode_case(Random& random) {
   const Head head(random);
   const bool empty = head.height == 0 || head.width == 0;
   const int64_t height = empty ? 0 : length(random, 140), width = length(random, 150);
-  const int64_t before = random() % 2, output = random() % 3;
+  const int64_t before = random() % 2;
   Case call{{head.protos, head.coeffs,
              windows(random, head.batch, head.n, before ? head.height : height,
                      before ? head.width : width)},
-            {{kBool, join(head.batch, {head.n, height, width})}},
-            {{"size", {height, width}},
-             {"crop_before", {before}},
-             {"sigmoid", {0}},
-             {"output", {output}}},
+            {},
+            {{"crop_before", {before}}, {"sigmoid", {0}}},
             {{"threshold", 0.0318309886}}};
-  if (output == 1) call.results = {{kU8, join(head.batch, {head.n, height, (width + 7) / 8})}};
-  if (output == 2) call.results = {{kS32, join(head.batch, {height, width})}};
+  add_canvas(random, call, head.batch, head.n, height, width, MaskOutput(random() % (3 + sized)));
+  if (sized) call.operands.push_back(image_sizes(random, head.batch, height, width));
   if (one_in(random, 2)) {
     int corner = 0;
     visit_float(sum_dtype(head.dtype), [&]<class Real>(Real) {
@@ -37,6 +35,7 @@ Case decode_case(Random& random) {
 
 }  // namespace
 
-const Generator decode_v1_calls{3, decode_case};
+const Generator decode_v1_calls{2, decode_case<false>};
+const Generator decode_v2_calls{2, decode_case<true>};
 
 }  // namespace jaxops::testing

@@ -1,0 +1,100 @@
+"""The binary masks that a primitive gives, in any of their forms. `xla_ffi/common/canvas.h` is the
+twin. Each image fills the top-left corner of a static size, and may be cut off by it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._primitives.definition import Shape
+from jaxops._primitives.lowering import CustomCall
+from jaxops.typing import Output
+
+OUTPUTS = get_args(Output)
+
+
+class Canvas(NamedTuple):
+    size: tuple[int, int]
+    output: Output
+    max_runs: int = 0
+
+    def results(self, instances: Shape) -> list[tuple[Shape, Any]]:
+        """The shapes and dtypes for `instances`, which is `[..., n]`."""
+        (height, width), int32 = self.size, jnp.dtype("int32")
+        if self.output == "rle":
+            return [((*instances, self.max_runs), int32), (instances, int32)]
+        if self.output == "labels":
+            return [((*instances[:-1], height, width), int32)]
+        if self.output == "packed":
+            return [((*instances, height, -(-width // 8)), jnp.dtype("uint8"))]
+        return [((*instances, height, width), jnp.dtype(bool))]
+
+    def call(self, target: str, instances: Shape, **attributes: Any) -> CustomCall:
+        call = CustomCall(
+            target, {**attributes, "size": self.size, "output": OUTPUTS.index(self.output)}
+        )
+        if self.output != "rle":
+            return call
+        (packed,) = self._replace(output="packed").results(instances)
+        return dataclasses.replace(
+            call, on_cuda=dataclasses.replace(call, workspace=lambda _: packed)
+        )
+
+
+def _inside_image(size: Shape, image_size: jax.Array) -> jax.Array:
+    return (jnp.arange(size[0])[:, None] < image_size[0]) & (jnp.arange(size[1]) < image_size[1])
+
+
+def _run_lengths(mask: jax.Array, image_size: jax.Array, max_runs: int) -> list[jax.Array]:
+    """Of the corner of one mask."""
+    height, width = jnp.clip(image_size, 0, jnp.array(mask.shape, "int32"))
+    if mask.size == 0:
+        return [jnp.zeros(max_runs, "int32"), jnp.int32(1)]
+    column_ends = lax.dynamic_index_in_dim(mask, jnp.maximum(height - 1, 0))
+    before = jnp.concatenate([jnp.pad(column_ends[:, :-1], [(0, 0), (1, 0)]), mask[:-1]])
+    is_edge = (mask != before) & _inside_image(mask.shape, image_size)
+    ranks = is_edge.T.ravel().cumsum(dtype="int32")
+    places = jnp.searchsorted(ranks, jnp.arange(1, max_runs + 1, dtype="int32")).astype("int32")
+    column, row = jnp.divmod(places, mask.shape[0])
+    edges = jnp.minimum(column * height + row, height * width)
+    return [jnp.diff(edges, prepend=jnp.int32(0)), ranks[-1] + 1]
+
+
+def draw(
+    masks_of: Callable[..., jax.Array],
+    canvas: Canvas,
+    per_instance: tuple[jax.Array, ...],
+    per_image: tuple[jax.Array, ...],
+    image_sizes: jax.Array | None,
+    instances: Shape,
+) -> list[jax.Array]:
+    """The `lax` form. `masks_of(*per_instance, *per_image, image_size)` is one image's masks."""
+    results = canvas.results(instances)
+    if 0 in instances or (0 in canvas.size and canvas.output != "rle"):
+        return [jnp.zeros(*result) for result in results]
+
+    def draw_image(each: Any, shared: Any, image_size: Any) -> list[jax.Array]:
+        def encode(one: Any) -> list[jax.Array]:
+            mask = jnp.zeros(canvas.size, bool)
+            if mask.size:
+                (mask,) = masks_of(*(operand[None] for operand in one), *shared, image_size)
+            return _run_lengths(mask, image_size, canvas.max_runs)
+
+        if canvas.output == "rle":
+            return lax.map(encode, each)  # so that one mask is held at a time
+        masks = masks_of(*each, *shared, image_size)
+        if image_size is not None:
+            masks &= _inside_image(canvas.size, image_size)
+        if canvas.output == "labels":
+            n = masks.shape[0]
+            lowest = jnp.where(masks, lax.broadcasted_iota("int32", masks.shape, 0), n).min(0)
+            return [jnp.where(lowest == n, 0, lowest + 1)]
+        return [jnp.packbits(masks, axis=-1) if canvas.output == "packed" else masks]
+
+    function: Callable[..., list[jax.Array]] = draw_image
+    for _ in instances[:-1]:
+        function = jax.vmap(function)
+    return function(per_instance, per_image, image_sizes)

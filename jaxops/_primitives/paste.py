@@ -1,0 +1,54 @@
+"""Stretching small masks over their boxes. The operands are masks, boxes and image sizes."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._primitives.bilinear import divide, interpolate
+from jaxops._primitives.canvas import Canvas, draw
+from jaxops._primitives.definition import Op
+
+
+def _taps(low: jax.Array, high: jax.Array, size: int, outputs: int) -> tuple[Any, Any, Any]:
+    """Into an axis of `size` pixels that has gained a zero at either end."""
+    position = divide(jnp.arange(outputs, dtype=low.dtype) + 0.5 - low, high - low) * size - 0.5
+    position = jnp.clip(position, -1, size)
+    below = jnp.floor(position)
+    taps = below.astype("int32") + 1, jnp.ceil(position).astype("int32") + 1, position - below
+    return lax.optimization_barrier(taps)
+
+
+def _paste_one(
+    mask: jax.Array, box: jax.Array, size: tuple[int, int], threshold: float
+) -> jax.Array:
+    values = jnp.pad(mask.astype(box.dtype), 1)
+    values = interpolate(values, *_taps(box[0], box[2], mask.shape[1], size[1]), axis=1)
+    values = interpolate(values, *_taps(box[1], box[3], mask.shape[0], size[0]), axis=0)
+    sides = box[2:] - box[:2]
+    return (values >= threshold) & (jnp.isfinite(sides) & (sides > 0)).all()
+
+
+def _paste_lax(
+    masks: jax.Array, boxes: jax.Array, image_sizes: jax.Array, *, canvas: Canvas, threshold: float
+) -> list[jax.Array]:
+    paste = jax.vmap(functools.partial(_paste_one, size=canvas.size, threshold=threshold))
+    return draw(
+        lambda m, b, _: paste(m, b), canvas, (masks, boxes), (), image_sizes, boxes.shape[:-1]
+    )
+
+
+paste_masks = Op(
+    "paste_masks",
+    result=lambda masks, boxes, image_sizes, canvas, threshold: canvas.results(boxes.shape[:-1]),
+    batch_rank=lambda masks, boxes, image_sizes, **params: boxes.ndim - 2,
+    lax_form=_paste_lax,
+    custom_call=lambda masks, boxes, image_sizes, canvas, threshold: canvas.call(
+        "jaxops_paste_v1", boxes.shape[:-1], threshold=threshold
+    ),
+    multiple_results=True,
+    keeps_weak_type=False,
+)
+paste_masks.def_constant()

@@ -1,0 +1,113 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from tests import oracle
+from tests.support import assert_same_bits, region_cases
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def traced(boxes, scores, max_output, **options):
+    return jaxops.nms(boxes, scores, max_output, **options)
+
+
+def test_torchvisions_cases(implementation):
+    """Each is padded to one length, with NaN scores, so that they share a compilation."""
+    cases = region_cases("nms")
+    room = max(len(case["scores"]) for case in cases)
+    assert len(cases) == 30
+    for case in cases:
+        extra = room - len(case["scores"])
+        indices, valid = traced(
+            np.float32(case["boxes"] + [[0, 0, 9, 9]] * extra),
+            np.float32(case["scores"] + [np.nan] * extra),
+            room,
+            iou_threshold=case["iou_threshold"],
+            classes=case["classes"] and np.int32(case["classes"] + [0] * extra),
+        )
+        assert np.asarray(indices)[np.asarray(valid)].tolist() == case["keep"]
+
+
+def crowd(count, spread, dtype, seed):
+    """Tenths are inexact, so many an IoU is a rounding from a threshold. Scores tie often."""
+    rng = np.random.default_rng(seed)
+    corners = rng.integers(0, spread, (count, 2))
+    boxes = np.concatenate([corners, corners + rng.integers(-1, 9, (count, 2))], -1) / 10
+    scores = rng.integers(-20, 60, count) / 8
+    for values in (boxes, scores):
+        wild = rng.choice([np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0], values.shape)
+        values[:] = np.where(rng.random(values.shape) < 0.02, wild, values)
+    return boxes.astype(dtype), scores.astype(dtype), rng.integers(-1, 2, count)
+
+
+@pytest.mark.parametrize(
+    ("count", "spread", "max_output", "dtype"),
+    [
+        (40, 4, 50, "float32"),
+        (700, 12, 33, "float32"),
+        (1100, 70, 900, "float32"),
+        (300, 20, 300, "float64"),
+    ],
+)
+def test_matches_numpy(implementation, x64, count, spread, max_output, dtype):
+    for seed, overlap in enumerate([0.5, 0.25, 1 / 3, 0.0, 1.0, -1.0, np.nan]):
+        boxes, scores, classes = crowd(count, spread, dtype, seed)
+        options = {"iou_threshold": overlap, "score_threshold": [-np.inf, 0.0, 2.5][seed % 3]}
+        options["classes"] = classes if seed % 2 else None
+        kept = traced(boxes, scores, max_output, **options)
+        jax.tree.map(
+            assert_same_bits, tuple(kept), oracle.nms(boxes, scores, max_output, **options)
+        )
+
+
+def test_only_a_kept_box_suppresses(implementation):
+    chain = [[0, 0, 10, 1], [5, 0, 15, 1], [10, 0, 20, 1]]
+    assert jaxops.nms(chain, [3, 2, 1], 3, iou_threshold=0.3).indices.tolist() == [0, 2, -1]
+
+
+def test_float64_scores_do_not_tie_beside_float32_boxes(implementation, x64):
+    kept = jaxops.nms(np.float32([[0, 0, 1, 1]] * 2), np.array([1, 1 + 1e-12]), 2)
+    assert kept.indices.tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [0, 2**32, 0],
+        np.array([5, 5 + 2**40, 5]),
+        [2**80, 1, 2**80],
+        jnp.array([1, -1, 1], "int4"),
+        np.uint8([9, 200, 9]),
+    ],
+)
+def test_classes_are_only_compared(classes):
+    kept = jaxops.nms(
+        [[0, 0, 1, 1]] * 3, jnp.array([3, 2, 1], "bfloat16"), np.int8(3), classes=classes
+    )
+    assert kept.indices.tolist() == [0, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("batch", "count", "max_output"), [((), 0, 3), ((2,), 4, 0), ((0,), 4, 2), ((2,), 0, 1)]
+)
+def test_nothing_to_keep(implementation, batch, count, max_output):
+    indices, valid = jaxops.nms(np.ones((*batch, count, 4)), np.ones((*batch, count)), max_output)
+    assert_same_bits(indices, np.full((*batch, max_output), -1, np.int32))
+    assert_same_bits(valid, np.zeros((*batch, max_output), bool))
+
+
+def test_inside_a_differentiated_function(implementation):
+    def kept_scores(scores):
+        indices, valid = jaxops.nms([[0, 0, 4, 4], [1, 0, 4, 4], [5, 5, 6, 6]], scores, 3)
+        return jnp.where(valid, scores[indices], 0).sum()
+
+    assert jax.grad(kept_scores)(jnp.array([0.8, 0.9, 0.1])).tolist() == [0, 1, 1]
+
+
+def test_memory_grows_with_the_count(implementation):
+    types = [jax.ShapeDtypeStruct(shape, "float32") for shape in [(100_000, 4), (100_000,)]]
+    assert traced.lower(*types, 1000).compile().memory_analysis().temp_size_in_bytes < 8 * 2**20

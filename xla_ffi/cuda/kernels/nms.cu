@@ -1,0 +1,94 @@
+// Suppression. A block takes an image, and its sorted candidates a chunk at a time, one to a
+// thread. A chunk is first tested against the boxes kept so far. Its warps then decide in turn, and
+// each one's kept boxes strike out candidates of those after it.
+#include "cuda/kernels.h"
+#include "cuda/support/launch.cuh"
+#include "cuda/support/tile.cuh"
+
+namespace jaxops::cuda {
+namespace {
+
+constexpr int kChunk = kBlockThreads;
+
+template <class Real>
+struct Entry {
+  Box<Real> box;
+  int64_t class_id;
+};
+
+template <class Real>
+__global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ NmsPlan plan) {
+  __shared__ Entry<Real> entries[kChunk];
+  __shared__ unsigned chosen[kChunk / kWarp];  // by each warp
+  const int thread = threadIdx.x, warp = thread / kWarp, lane = thread % kWarp;
+
+  for (int64_t image = blockIdx.x; image < plan.batch; image += gridDim.x) {
+    const int64_t first = image * plan.count;
+    const Real threshold = static_cast<const Real*>(plan.iou_thresholds)[image];
+    int32_t* indices = plan.indices + image * plan.max_output;
+    const auto entry_of = [&](int32_t index) {
+      return Entry<Real>{plan.box<Real>(first + index), plan.class_of(first + index)};
+    };
+    const auto candidate_at = [&](int32_t place) {
+      const int32_t index = place < plan.count ? plan.order[first + place] : -1;
+      return index < plan.count ? index : -1;
+    };
+
+    int32_t kept = 0;
+    for (int32_t start = 0; kept < plan.max_output && candidate_at(start) >= 0; start += kChunk) {
+      const int32_t index = candidate_at(start + thread);
+      bool alive = index >= 0;
+      const Entry<Real> own = alive ? entry_of(index) : Entry<Real>{};
+      const auto loses_to = [&](const Entry<Real>& other) {
+        return other.class_id == own.class_id && iou<Real>(other.box, own.box) > threshold;
+      };
+      for (int32_t base = 0; base < kept; base += kChunk) {
+        __syncthreads();
+        if (base + thread < kept) entries[thread] = entry_of(indices[base + thread]);
+        __syncthreads();
+        for (int i = 0; alive && i < lesser(kChunk, kept - base); ++i)
+          alive = !loses_to(entries[i]);
+      }
+      __syncthreads();
+      entries[thread] = own;
+      __syncthreads();
+
+      unsigned rivals = 0;  // earlier lanes of this warp that would suppress this one
+      for (int i = 0; alive && i < lane; ++i)
+        rivals |= unsigned(loses_to(entries[warp * kWarp + i])) << i;
+      for (int turn = 0; turn < kChunk / kWarp && start + turn * kWarp < plan.count; ++turn) {
+        if (warp == turn) {
+          // The lowest live lane that has not yet had its say is kept.
+          unsigned live = __ballot_sync(kWholeWarp, alive);
+          for (unsigned waiting = live; waiting; waiting &= (waiting - 1) & live) {
+            alive &= !(rivals & waiting & (0u - waiting));
+            live = __ballot_sync(kWholeWarp, alive);
+          }
+          const int32_t place = kept + __popc(live & ((1u << lane) - 1));
+          if (alive && place < plan.max_output) indices[place] = index;
+          if (lane == 0) chosen[turn] = live;
+        }
+        __syncthreads();
+        kept = lesser(kept + __popc(chosen[turn]), plan.max_output);
+        for (unsigned rest = chosen[turn]; warp > turn && alive && rest; rest &= rest - 1) {
+          alive = !loses_to(entries[turn * kWarp + __popc((rest - 1) & ~rest)]);
+        }
+      }
+    }
+    for (int32_t i = thread; i < plan.max_output; i += kChunk) {
+      if (i >= kept) indices[i] = -1;
+      plan.valid[image * plan.max_output + i] = i < kept;
+    }
+  }
+}
+
+}  // namespace
+
+void run(const NmsPlan& plan, cudaStream_t stream) {
+  require(plan.order || plan.batch * plan.count == 0, "CUDA needs the order of the candidates");
+  visit_wide(plan.box_dtype, [&](auto real) {
+    launch_blocks(nms_kernel<decltype(real)>, plan.batch, kChunk, stream, plan);
+  });
+}
+
+}  // namespace jaxops::cuda

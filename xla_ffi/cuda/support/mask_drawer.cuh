@@ -1,0 +1,91 @@
+// Draws masks on a canvas, in each of its forms. A block takes a tile, eight pixels a thread.
+#pragma once
+
+#include "common/canvas.h"
+#include "cuda/support/divider.cuh"
+#include "cuda/support/launch.cuh"
+#include "cuda/support/pack.cuh"
+#include "cuda/support/tile.cuh"
+
+namespace jaxops::cuda {
+
+constexpr int kRun = 8;  // pixels for a thread: one byte of a packed row
+constexpr int kTileWidth = 64, kTileHeight = kTileThreads * kRun / kTileWidth;
+
+// Where this thread's pixels lie in the tile.
+__device__ __forceinline__ int run_start() { return threadIdx.x % (kTileWidth / kRun) * kRun; }
+__device__ __forceinline__ int run_row() { return threadIdx.x / (kTileWidth / kRun); }
+
+struct CanvasTile {
+  const Canvas& canvas;
+  int64_t image;
+  Window area;  // inside the image
+  unsigned labelled = 0;
+
+  // The result starts as zeros, so only set bits are written. Instances come in ascending order,
+  // and `labelled` remembers the pixels that a lower one has taken.
+  __device__ __forceinline__ void write_run(int64_t instance, unsigned bits) {
+    const bool labels = canvas.output == MaskOutput::kLabels;
+    if (labels) bits &= ~labelled, labelled |= bits;
+    if (!bits) return;
+    const int32_t x = area.x1 + run_start();
+    const int64_t plane = labels ? image : image * canvas.instances + instance;
+    uint8_t* row = static_cast<uint8_t*>(canvas.pixels) +
+                   (plane * canvas.height + area.y1 + run_row()) * canvas.row_bytes();
+    if (canvas.output == MaskOutput::kPacked || canvas.output == MaskOutput::kRunLengths) {
+      row[x / 8] = uint8_t(__brev(bits) >> 24);
+    } else if (!labels && x + kRun <= canvas.width && is_aligned(row + x, 8)) {
+      // The product moves bit i of a nibble to bit 8 i.
+      const auto spread = [](unsigned nibble) { return nibble * 0x00204081u & 0x01010101u; };
+      __stwb(reinterpret_cast<uint2*>(row + x), uint2{spread(bits & 15), spread(bits >> 4)});
+    } else {
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        if (!(bits >> i & 1)) continue;
+        if (labels) {
+          reinterpret_cast<int32_t*>(row)[x + i] = int32_t(instance + 1);
+        } else {
+          row[x + i] = 1;
+        }
+      }
+    }
+  }
+};
+
+template <class Plan>
+struct DrawParams {
+  Plan plan;
+  Divider<int64_t> tiles_across, tiles_down;
+
+  // Calls `draw` on each of this block's tiles that has a pixel.
+  template <class Draw>
+  __device__ __forceinline__ void for_each_tile(Draw draw) const {
+    const int64_t jobs = plan.canvas.batch * tiles_down.divisor * tiles_across.divisor;
+    for (int64_t job = blockIdx.x; job < jobs; job += gridDim.x) {
+      int64_t image = job;
+      const int32_t x = int32_t(tiles_across.split(image)) * kTileWidth;
+      const int32_t y = int32_t(tiles_down.split(image)) * kTileHeight;
+      const Window area =
+          Window{x, y, x + kTileWidth, y + kTileHeight}.within(plan.canvas.visible(image));
+      if (!area.empty()) draw(CanvasTile{plan.canvas, image, area});
+    }
+  }
+};
+
+// The run lengths of the canvas's packed pixels. It is defined with encode_rle's kernel.
+void encode_packed(const Canvas& canvas, cudaStream_t stream);
+
+template <class Plan>
+void draw_masks(void (*kernel)(DrawParams<Plan>), const Plan& plan, cudaStream_t stream) {
+  const Canvas& canvas = plan.canvas;
+  if (canvas.pixel_bytes > 0) {
+    zero_async(canvas.pixels, canvas.pixel_bytes, stream);
+    const int64_t across = ceil_div(canvas.width, kTileWidth),
+                  down = ceil_div(canvas.height, kTileHeight);
+    launch_blocks(kernel, canvas.batch * down * across, kTileThreads, stream,
+                  DrawParams<Plan>{plan, Divider<int64_t>(across), Divider<int64_t>(down)});
+  }
+  if (canvas.output == MaskOutput::kRunLengths) encode_packed(canvas, stream);
+}
+
+}  // namespace jaxops::cuda
