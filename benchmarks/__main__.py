@@ -18,7 +18,18 @@ import numpy as np
 import torch
 
 import jaxops
-from benchmarks import floors, fusion, mask_head, models, movement, overhead, report, sweep, timing
+from benchmarks import (
+    detection,
+    floors,
+    fusion,
+    mask_head,
+    models,
+    movement,
+    overhead,
+    report,
+    sweep,
+    timing,
+)
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
 from examples.coco import CocoError
@@ -27,6 +38,8 @@ SUITES = {
     "movement": movement.workloads,
     "head": mask_head.workloads,
     "coverage": mask_head.coverage_workloads,
+    "detection": detection.workloads,
+    "coco": detection.coco_workloads,
     "models": models.workloads,
     "fusion": fusion.workloads,
     "overhead": overhead.workloads,

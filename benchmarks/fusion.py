@@ -1,4 +1,4 @@
-"""Each copy between two elementwise operations, the kernels' worst place: the grounds for "auto"."""
+"""Each copy between two elementwise operations, which is the worst place for its kernel."""
 
 import functools
 from collections.abc import Callable, Iterator

@@ -104,8 +104,9 @@ def assembly(
     )
 
 
-def _two_taps(planes: jax.Array, axis: int) -> jax.Array:
-    position = np.clip((np.arange(OUTPUT) + 0.5) * SIDE / OUTPUT - 0.5, 0, SIDE - 1)
+def two_taps(planes: jax.Array, axis: int, outputs: int = OUTPUT) -> jax.Array:
+    side = planes.shape[axis]
+    position = np.clip((np.arange(outputs) + 0.5) * side / outputs - 0.5, 0, side - 1)
     first = position.astype(np.int32)
     weight = np.expand_dims(position - first, [a for a in range(3) if a != axis]).astype(
         planes.dtype
@@ -131,7 +132,7 @@ def decoding(
 
     head, shape = _head(boxes, k, dtype, OUTPUT), (INSTANCES, OUTPUT, OUTPUT)
     contenders = both_implementations(functools.partial(jaxops.decode_masks, size=shape[1:]), *head)
-    contenders["careful JAX"] = jitted(in_jax(lambda z: _two_taps(_two_taps(z, 2), 1)), *head)
+    contenders["careful JAX"] = jitted(in_jax(lambda z: two_taps(two_taps(z, 2), 1)), *head)
     if peers:
         contenders["jnp"] = jitted(in_jax(lambda z: jax.image.resize(z, shape, "bilinear")), *head)
         contenders |= peers.torch(in_torch, *head)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks.timing import PLAIN_JAX
 
 Row = dict[str, Any]
-CONTENDERS = ("jaxops", "auto", *PLAIN_JAX, "PyTorch", "torch.compile", "NumPy")
+CONTENDERS = ("jaxops", "auto", *PLAIN_JAX, "PyTorch", "torch.compile", "NumPy", "pycocotools")
 
 
 # What "auto" must reach of the best JAX form.

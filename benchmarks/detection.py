@@ -1,0 +1,144 @@
+"""From a detector's raw output to masks and to COCO's strings."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxops
+from benchmarks import plain_detection as plain
+from benchmarks.peers import Settings
+from benchmarks.timing import Contender, Workload, both_implementations, jitted
+
+INSTANCES, INPUT, IMAGE, GRID = 100, 640, (480, 640), 160
+
+
+def _clusters(settings: Settings, count: int, candidates: int, jitter: float) -> tuple[Any, ...]:
+    """Boxes around 30 objects, scores of which so many exceed 0.25, and the objects' classes."""
+    rng = np.random.default_rng(0)
+    objects, of = settings.boxes.sample(30) * INPUT, rng.integers(0, 30, count)
+    sides = np.tile(objects[:, 2:] - objects[:, :2], 2)
+    boxes = objects[of] + rng.normal(0, jitter, (count, 4)) * sides[of]
+    scores = (rng.permutation(count) + 0.5 - (count - candidates)) / count / 4 + 0.25
+    return np.float32(boxes), np.float32(scores), rng.integers(0, 80, 30, np.int32)[of]
+
+
+def _nms(name: str, operands: tuple[Any, ...], max_output: int, goal: float) -> Workload:
+    def ours(boxes: Any, scores: Any, classes: Any) -> jax.Array:
+        options: Any = {"iou_threshold": 0.7, "score_threshold": 0.25, "classes": classes}
+        return jaxops.nms(boxes, scores, max_output, **options).indices
+
+    contenders = both_implementations(ours, *operands)
+    for label, form in [("jnp", plain.nms_by_loop), ("careful JAX", plain.nms_by_tiles)]:
+        contenders[label] = jitted(functools.partial(form, max_output=max_output), *operands)
+    kept = int((contenders["jaxops"].run() >= 0).sum())
+    return Workload(
+        f"nms, {name}, {kept} kept", contenders, goals={"jnp": goal, "careful JAX": goal}
+    )
+
+
+def _blobs(side: int) -> np.ndarray:
+    """Smooth probabilities, highest in the middle, as a mask head's are."""
+    coarse = np.random.default_rng(0).normal(0, 1.5, (INSTANCES, 5, 5))
+    radii = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, side)] * 2))
+    return np.asarray(
+        jax.nn.sigmoid(jax.image.resize(coarse, (INSTANCES, side, side), "cubic") + 5 - 6 * radii)
+    )
+
+
+def workloads(settings: Settings) -> Iterator[Workload]:
+    yield _nms("5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300, 15)
+    yield _nms("366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300, 10)
+    yield _nms("4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000, 8)
+    operands, size = (_blobs(28), settings.boxes.sample(INSTANCES) * INPUT), (INPUT, INPUT)
+    yield Workload(
+        "paste_masks, 100 of 28x28 to 640x640",
+        both_implementations(functools.partial(jaxops.paste_masks, size=size), *operands)
+        | {"careful JAX": jitted(functools.partial(plain.paste, size=size), *operands)},
+        INSTANCES * INPUT**2,
+        tolerance=1e-4,
+        goals={"careful JAX": 15},
+    )
+
+
+def _then(first: Contender, finish: Callable[[Any], Any]) -> Contender:
+    return Contender(lambda: finish(first.run()), first.temporary_bytes)
+
+
+def _to_strings(function: Callable[..., Any], *operands: Any) -> dict[str, Contender]:
+    return {
+        name: _then(contender, lambda encoded: [mask["counts"] for mask in encoded.to_coco()])
+        for name, contender in both_implementations(function, *operands).items()
+    }
+
+
+def _pycocotools(masks: Any) -> list[str]:
+    from pycocotools import mask as rle
+
+    columns_first = np.asfortranarray(np.moveaxis(np.asarray(masks).view(np.uint8), 0, -1))
+    return [mask["counts"].decode() for mask in rle.encode(columns_first)]
+
+
+def _recipe(suppress: Any, decode: Any, raw: jax.Array, protos: jax.Array) -> Any:
+    boxes, chances, coeffs = (
+        jaxops.convert_boxes(raw[:, :4], "cxcywh", "xyxy"),
+        raw[:, 4:84],
+        raw[:, 84:],
+    )
+    kept = suppress(boxes, chances.max(-1), chances.argmax(-1))
+    boxes = jaxops.transform_boxes(
+        boxes[kept], jaxops.letterbox(IMAGE, (INPUT, INPUT)), [0, 0, *IMAGE[::-1]]
+    )
+    return decode(
+        protos, coeffs[kept], jnp.where(kept[:, None] >= 0, jaxops.box_windows(boxes, IMAGE), 0)
+    )
+
+
+def coco_workloads(settings: Settings) -> Iterator[Workload]:
+    """Each ends with the strings on the host."""
+    boxes, goals = settings.boxes.sample(INSTANCES), {"pycocotools": 10}
+    masks = jaxops.paste_masks(_blobs(28), boxes * INPUT, (INPUT, INPUT))
+    contenders = _to_strings(jaxops.encode_rle, masks) | {
+        "pycocotools": Contender(lambda: _pycocotools(masks))
+    }
+    yield Workload("encode_rle, 100 of 640x640", contenders, masks.size, goals=goals)
+
+    # Smooth prototypes, in 64ths so that rounding decides no pixel.
+    rng = np.random.default_rng(0)
+    protos = (
+        np.round(jax.image.resize(rng.normal(size=(16, 16, 32)), (GRID, GRID, 32), "cubic") * 64)
+        / 64
+    )
+    coeffs = rng.integers(-8, 9, (8400, 32)).astype("float32") / 8
+    head = protos, coeffs[:INSTANCES], jaxops.box_windows(boxes, IMAGE, normalized=True)
+    decode: Any = functools.partial(jaxops.decode_masks, size=IMAGE, source=[0, 20, GRID, 140])
+    to_runs = functools.partial(decode, output="rle")
+    contenders = _to_strings(to_runs, *head) | {
+        "pycocotools": _then(jitted(decode, *head), _pycocotools)
+    }
+    yield Workload("decode_masks to run lengths, 100 of 480x640", contenders, goals=goals)
+
+    corners, scores, classes = _clusters(settings, 8400, 5250, 0.07)
+    centred = jaxops.convert_boxes(corners, "xyxy", "cxcywh")
+    raw = np.concatenate(
+        [centred, np.eye(80, dtype="float32")[classes] * scores[:, None], coeffs], -1
+    )
+
+    def suppress(boxes: Any, scores: Any, classes: Any) -> jax.Array:
+        return jaxops.nms(
+            boxes, scores, INSTANCES, iou_threshold=0.7, score_threshold=0.25, classes=classes
+        ).indices
+
+    by_hand = functools.partial(
+        _recipe,
+        functools.partial(plain.nms_by_tiles, max_output=INSTANCES),
+        lambda protos, coeffs, windows: plain.decode(protos[20:140], coeffs, windows, IMAGE),
+    )
+    yield Workload(
+        "YOLO-seg's output to COCO's strings",
+        _to_strings(functools.partial(_recipe, suppress, to_runs), raw, protos)
+        | {"careful JAX": _then(jitted(by_hand, raw, protos), _pycocotools)},
+    )
