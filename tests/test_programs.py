@@ -3,6 +3,7 @@
 import json
 import re
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -68,22 +69,154 @@ def test_resizing_averages_as_scikit_image_does(size):
     np.testing.assert_allclose(scenes.resized(masks, size), expected, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:(flax|optax)")
-def test_training_follows_one_curve_on_both_implementations():
-    from examples import scenes, train_masks
+IMPORTS_FLAX = pytest.mark.filterwarnings("ignore::DeprecationWarning:(flax|optax)")
 
-    scene, curves = scenes.coins(), []
-    assert len(scene.masks) == 24
+
+@pytest.fixture(scope="module")
+def coins():
+    from examples import datasets
+
+    return datasets.coins()
+
+
+def test_no_held_out_coin_is_trained_on(coins):
+    from examples import datasets, scenes
+
+    masks = scenes.coins().masks
+    above, below = (part.any((1, 2)) for part in np.split(masks, [datasets.DIVIDE], 1))
+    assert len(masks) == 24 and above.sum() == below.sum() == 12 and (above != below).all()
+    assert len({sample.size for sample in coins.held_out}) > 40
+
+
+@IMPORTS_FLAX
+def test_training_follows_one_curve_on_both_implementations(coins):
+    from examples import train_masks
+
+    curves = []
     for name in ("ffi", "xla"):
         with jaxops.use_implementation(name):
-            curves.append(train_masks.train(scene, 12)[1])
-    assert curves[0][-1] < 0.7 * curves[0][0]
+            curves.append(train_masks.train(train_masks.Segmenter(1), coins.training, 12)[1])
+    assert curves[0][-1] < 0.85 * curves[0][0]
     np.testing.assert_allclose(*curves, rtol=1e-3)
 
 
-def test_the_example_reaches_an_iou_of_0_9(tmp_path):
-    output = python_output("-m", "examples.train_masks", "--steps", 40, "--out", tmp_path / "a.png")
-    assert float(re.search(r"mean IoU (\S+)", output)[1]) >= 0.9
+def test_the_example_segments_held_out_coins(tmp_path):
+    output = python_output(
+        "-m", "examples.train_masks", "--steps", 120, "--out", tmp_path / "a.png"
+    )
+    assert float(re.search(r"held-out segm AP (\S+),", output)[1]) >= 0.6
+
+
+@pytest.fixture
+def own_data(tmp_path):
+    """The path of a COCO file, beside its images. Category 7 is bright and 90 is dark."""
+    from PIL import Image
+
+    images, annotations = [], []
+    for index, mode in enumerate(["RGB", "L", "RGBA", "P", "I;16"] * 2 + ["RGB"]):
+        key, height, width = index or "first", 40 + 7 * index, 120 - 6 * index
+        pixels = np.full((height, width), 128, np.uint8)
+        shapes = [(7, 3 + index, 255), (90, width - 25, 0)] if index < 10 else []
+        for category, x, shade in shapes:
+            pixels[5:25, x : x + 22] = shade
+            annotations.append({"image_id": key, "category_id": category, "bbox": [x, 5, 22, 20]})
+        if index % 2:
+            crowd = {"category_id": 7, "bbox": [0, 30, 30, 10], "iscrowd": 1}
+            annotations.append({"image_id": key, **crowd})
+        image = Image.fromarray(pixels * np.uint16(257) if mode == "I;16" else pixels)
+        image.convert(mode).save(tmp_path / f"{index}.png")
+        images.append({"id": key, "file_name": f"{index}.png", "height": height, "width": width})
+    path = tmp_path / "instances.json"
+    path.write_text(json.dumps({"images": images, "annotations": annotations}))
+    return path
+
+
+def test_the_example_trains_on_a_coco_file(own_data, tmp_path):
+    from examples import datasets
+
+    flags = "--coco", own_data, "--images", tmp_path, "--out", tmp_path / "a.png"
+    output = python_output(
+        "-m", "examples.train_masks", *flags, "--steps", 60, "--implementation", "auto"
+    )
+    assert "8 to train on, 3 held out" in output and (tmp_path / "a.png").stat().st_size > 10_000
+    assert float(re.search(r"held-out segm AP \S+, AP50 (\S+)", output)[1]) >= 0.5
+    results = json.loads((tmp_path / "a_results.json").read_text())
+    sizes = {s.id: list(s.size) for s in datasets.from_coco(own_data, tmp_path).held_out}
+    assert {result["category_id"] for result in results} == {7, 90}
+    assert all(result["segmentation"]["size"] == sizes[result["image_id"]] for result in results)
+
+
+def test_every_kind_of_image_is_read_and_scored(own_data, tmp_path):
+    from examples import datasets, scoring
+
+    data = datasets.from_coco(own_data, tmp_path)
+    samples = data.training + data.held_out
+    assert sorted(len(sample.boxes) for sample in samples) == [0] + [2] * 10
+    assert sum((sample.ids == datasets.CROWD).any() for sample in samples) == 5
+    for sample in samples:
+        assert sample.pixels[60, 48].tolist() == [128] * 3
+        for key, shade in zip(range(1, 1 + len(sample.boxes)), (255, 0), strict=False):
+            assert np.median(sample.pixels[::2, ::2][sample.ids == key]) == shade
+    perfect = [
+        {**a, "image_id": sample.id, "category_id": data.categories[a["category_id"]], "score": 1}
+        for sample in data.held_out
+        for a in sample.annotations
+    ]
+    for kind in ("bbox", "segm"):
+        assert scoring.average_precision(perfect, data, kind) == pytest.approx((1, 1))
+        assert scoring.average_precision([], data, kind) == (0, 0)
+
+
+@IMPORTS_FLAX
+def test_one_program_predicts_the_noisiest_masks_at_every_size(own_data, tmp_path):
+    from examples import datasets, train_masks
+
+    traces = []
+
+    class Stripes:
+        def apply(self, weights, pixels):
+            traces.append(pixels.shape)
+            protos = np.ones((datasets.GRID, datasets.GRID, 1), np.float32)
+            protos[::2] = -1
+            one = jnp.ones((1, 1))
+            return protos, one, jnp.float32([[0, 0, datasets.SIDE, datasets.SIDE]]), one
+
+    data = datasets.from_coco(own_data, tmp_path)
+    data.held_out += data.training
+    results = train_masks.detect(Stripes(), None, data)
+    assert len(traces) == 1
+    assert [r["bbox"] for r in results] == [[0, 0, *s.size[::-1]] for s in data.held_out]
+    assert max(len(result["segmentation"]["counts"]) for result in results) > 2500
+
+
+@IMPORTS_FLAX
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("missing", r"cannot read the image \S+3.png: No such file"),
+        ("text", r"cannot read the image \S+3.png"),
+        ("cut", r"cannot read the image \S+3.png"),
+        ("size", r"3.png has height and width \(40, 120\), and its annotation says \(61, 102\)"),
+        ("lone", "needs two images with an instance"),
+        ("flag", "--coco and --images go together"),
+    ],
+)
+def test_bad_training_data_gets_a_message(own_data, tmp_path, capsys, fault, message):
+    from examples import train_masks
+
+    image, content = tmp_path / "3.png", json.loads(own_data.read_text())
+    if fault == "missing":
+        image.unlink()
+    elif fault == "lone":
+        own_data.write_text(json.dumps({**content, "annotations": content["annotations"][:2]}))
+    elif fault != "flag":
+        other = (tmp_path / "0.png").read_bytes()
+        image.write_bytes({"text": b"text", "cut": image.read_bytes()[:-60], "size": other}[fault])
+    with pytest.raises(SystemExit, match="2"):
+        train_masks.main(
+            ["--coco", str(own_data), *["--images", str(tmp_path)] * (fault != "flag")]
+        )
+    assert re.search(message, capsys.readouterr().err)
 
 
 def test_the_benchmark_refuses_a_wrong_result():

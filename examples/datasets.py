@@ -1,0 +1,172 @@
+"""Training and held-out images for `train_masks`: crops of the coins, or a COCO data set."""
+
+import dataclasses
+import pathlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+from pycocotools import mask as rle
+from tqdm import tqdm
+
+import jaxops
+from examples import coco, scenes
+
+SIDE, GRID = 96, 48  # of the network's input, and of its prototypes
+CROWD = -1  # in a map of ids
+DIVIDE = 150  # a row of the coins photograph that no coin touches
+
+
+class Label(NamedTuple):
+    category: int  # a place in `Dataset.categories`
+    box: np.ndarray  # xyxy in pixels
+    mask: np.ndarray  # bool [height, width]
+    is_crowd: bool
+
+
+@dataclasses.dataclass
+class Sample:
+    """An image and its labels, with no array at the image's own size."""
+
+    id: int | str
+    size: tuple[int, int]  # height, width
+    pixels: np.ndarray  # uint8 [SIDE, SIDE, 3], letterboxed
+    boxes: np.ndarray  # [n, 4], xyxy in `pixels`, without crowds
+    classes: np.ndarray  # [n]
+    ids: np.ndarray  # [GRID, GRID]: 1 + the instance's place in `boxes`, 0 or CROWD
+    annotations: list[dict[str, Any]]  # at the image's own size, for pycocotools
+
+
+@dataclasses.dataclass
+class Dataset:
+    categories: list[int | str]
+    training: list[Sample]
+    held_out: list[Sample]
+
+
+class Batch(NamedTuple):
+    pixels: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray  # -1 in padding
+    ids: np.ndarray
+
+
+def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Sample:
+    """Takes the labels one at a time, so that their masks are never all in memory."""
+    size = image.height, image.width
+    x1, y1, x2, y2 = np.asarray(jaxops.letterbox(size, (SIDE, SIDE))).tolist()
+    pixels = np.zeros((SIDE, SIDE, 3), np.uint8)
+    pixels[y1:y2, x1:x2] = np.asarray(image.resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR))
+    boxes, classes, annotations, layers = [], [], [], []
+    for category, box, mask, is_crowd in labels:
+        runs = rle.encode(np.asfortranarray(mask, np.uint8))
+        bbox = [*box[:2], *(box[2:] - box[:2])]
+        record = {"bbox": bbox, "segmentation": runs, "area": rle.area(runs), "iscrowd": is_crowd}
+        annotations.append({"category_id": category, **record})
+        if not is_crowd:
+            shares = (box / np.tile(image.size, 2)).clip(0, 1)
+            boxes.append(shares * np.tile([x2 - x1, y2 - y1], 2) + [x1, y1, x1, y1])
+            classes.append(category)
+        cover = np.zeros((SIDE, SIDE), np.float32)
+        cover[y1:y2, x1:x2] = scenes.resized(mask[None], (y2 - y1, x2 - x1))[0]
+        small = cover.reshape(GRID, SIDE // GRID, GRID, -1).mean((1, 3)) >= 0.5
+        layers.append((CROWD if is_crowd else len(boxes), small))
+    ids = np.zeros((GRID, GRID), np.int32)
+    # Where masks overlap, the smaller is usually in front.
+    for value, small in sorted(layers, key=lambda layer: (layer[0] != CROWD, -layer[1].sum())):
+        ids[small] = value
+    return Sample(
+        key, size, pixels, np.reshape(boxes, (-1, 4)), np.array(classes), ids, annotations
+    )
+
+
+def coins() -> Dataset:
+    """Crops from above `DIVIDE` to train on and from below it to score, so no coin is in both.
+
+    The masks come from thresholding the photograph. Nobody labelled them.
+    """
+    scene, random = scenes.coins(), np.random.default_rng(0)
+    assert scene.photograph is not None
+    photograph = np.rint(255 * scene.photograph).astype(np.uint8)
+    areas = scene.masks.sum((1, 2))
+
+    def crop(key: int, top: int, bottom: int, turns: int) -> Sample:
+        height, width = random.integers(90, 151), random.integers(80, 221)
+        y = random.integers(top, bottom - height + 1)
+        x = random.integers(photograph.shape[1] - width + 1)
+        region = np.s_[..., y : y + height, x : x + width]
+        labels = []
+        for mask, area in zip(np.rot90(scene.masks[region], turns, (1, 2)), areas, strict=True):
+            if mask.any():
+                rows, columns = mask.nonzero()
+                box = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+                # As a crowd, a sliver at the edge counts neither as a miss nor as a false alarm.
+                labels.append(Label(0, box, mask, bool(mask.sum() < area / 4)))
+        image = Image.fromarray(np.rot90(photograph[region], turns)).convert("RGB")
+        return _sample(key, image, labels)
+
+    held_out = [crop(key, DIVIDE, len(photograph), 0) for key in range(48)]
+    return Dataset([1], [crop(key, 0, DIVIDE, key % 4) for key in range(48, 448)], held_out)
+
+
+def _open(record: coco.Image, folder: pathlib.Path) -> Image.Image:
+    if not record.file_name:
+        raise coco.CocoError(f"image {record.id!r} has no file_name")
+    path = folder / record.file_name
+    try:
+        with Image.open(path) as file:
+            # Labelling tools differ on whether they obey a photograph's orientation tag.
+            image = ImageOps.exif_transpose(file)
+            if image.size[::-1] != record.size:
+                image = file.copy()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise coco.CocoError(f"cannot read the image {path}: {reason}") from None
+    if image.size[::-1] != record.size:
+        raise coco.CocoError(
+            f"{path} has height and width {image.size[::-1]}, and its annotation says {record.size}"
+        )
+    if image.mode.startswith("I;16"):  # `convert` would clip it at 255
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image.convert("RGBA").convert("RGB")  # a palette may hold transparency
+
+
+def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
+    """Holds out a fifth of the images, the same on every run. Faults raise `coco.CocoError`."""
+    records = coco.read(path)
+    categories = list(dict.fromkeys(i.category_id for record in records for i in record.instances))
+    places = {category: place for place, category in enumerate(categories)}
+    samples = []
+    with tqdm(records, desc="reading", mininterval=1) as progress:
+        for record in progress:
+            labels = (
+                Label(places[i.category_id], i.box, i.mask(), i.iscrowd) for i in record.instances
+            )
+            samples.append(_sample(record.id, _open(record, folder), labels))
+    if sum(len(sample.boxes) > 0 for sample in samples) < 2:
+        raise coco.CocoError(
+            f"{path} needs two images with an instance that is not a crowd: one to train on, "
+            "and one to hold out"
+        )
+    samples = [samples[i] for i in np.random.default_rng(0).permutation(len(samples))]
+    samples.sort(key=lambda sample: len(sample.boxes) == 0)  # so that both parts get instances
+    return Dataset(categories, [s for i, s in enumerate(samples) if i % 5], samples[::5])
+
+
+def batches(samples: list[Sample], count: int) -> Iterator[Batch]:
+    """Endless batches of one shape, mirrored and brightened at random."""
+    random, most = np.random.default_rng(0), max(len(sample.boxes) for sample in samples)
+
+    def varied(sample: Sample) -> tuple[np.ndarray, ...]:
+        pixels = (sample.pixels * np.float32(random.uniform(0.6, 1.3))).clip(0, 255)
+        boxes, classes = np.zeros((most, 4), np.float32), np.full(most, -1, np.int32)
+        boxes[: len(sample.boxes)], classes[: len(sample.boxes)] = sample.boxes, sample.classes
+        if random.random() < 0.5:
+            return pixels, boxes, classes, sample.ids
+        boxes[:, ::2] = SIDE - boxes[:, 2::-2]
+        return pixels[:, ::-1], boxes, classes, sample.ids[:, ::-1]
+
+    while True:
+        chosen = [varied(samples[i]) for i in random.integers(len(samples), size=count)]
+        yield Batch(*map(np.stack, zip(*chosen, strict=True)))
