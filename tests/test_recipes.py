@@ -147,7 +147,7 @@ def test_every_integer_edge_stays_where_it_is(implementation, recipes, name):
 )
 def test_the_letterbox_rectangle(recipes, image_size, input_size, source):
     grid_size = [side // 4 for side in input_size]
-    assert recipes["letterbox_source"](image_size, input_size, grid_size) == source
+    assert recipes["letterbox_source"](image_size, input_size, grid_size).tolist() == source
 
 
 def test_decoding_a_letterboxed_image(implementation, recipes, head):
