@@ -43,6 +43,7 @@ class Entry:
     dtypes: tuple[str, ...] = tuple(DTYPES)  # that the float32 arguments may have instead
     partitions: bool = True  # its kernel is also used in a program for several devices
     in_place: bool = False  # its result takes the memory of a donated first argument
+    temporaries: float = 0.5  # on a GPU, as a share of its first argument or its result
     loops: bool = False  # its lax form has a `while`
     # A variant whose gradient with respect to the first argument needs no forward call.
     transposable: Callable | None = None
@@ -220,6 +221,7 @@ ENTRIES = [
         ),
         lambda b, s, c, t: oracle.nms(b, s, 4, t / 8, -0.5, c),
         (boxes, real(INSTANCES), whole(0, 2, INSTANCES), real()),
+        temporaries=1,  # for the sort
         loops=True,
         linear=False,
         floats=0,

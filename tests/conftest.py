@@ -44,6 +44,9 @@ class FailurePrinter:
 
 
 def pytest_configure(config):
+    if config.getoption("--quick"):
+        hypothesis.settings.register_profile("quick", hypothesis.settings(), max_examples=12)
+        hypothesis.settings.load_profile("quick")
     if config.getoption("--instant-failures") and not IS_WORKER:
         config.pluginmanager.register(FailurePrinter())
 

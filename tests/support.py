@@ -9,6 +9,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from tests import oracle
@@ -25,6 +26,11 @@ DTYPES = [
 
 # Mostly short, at times empty, and at times longer than any vector.
 lengths = st.sampled_from([1, 2, 3, 4, 5, 7, 0, 9, 16, 19, 33, 67])
+
+
+def examples(count):
+    """Settings for a slow property: so many examples, or as many fewer as `--quick` asks."""
+    return settings(max_examples=count * settings().max_examples // 40)
 
 
 @st.composite

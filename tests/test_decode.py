@@ -4,16 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxops
 from tests import oracle
-from tests.support import assert_same_bits, random_windows
+from tests.support import assert_same_bits, examples, random_windows
 from tests.test_mask_head import make_head
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(
     grid=st.sampled_from([(12, 20), (1, 1), (7, 5), (40, 33), (50, 300)]),
     size=st.sampled_from([(48, 80), (21, 15), (5, 3), (1, 1), (131, 77), (0, 9), (20, 70)]),

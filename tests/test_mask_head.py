@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxops
@@ -13,6 +13,7 @@ from tests.support import (
     INT32_MAX,
     INT32_MIN,
     assert_same_bits,
+    examples,
     lengths,
     python_output,
     random_windows,
@@ -79,7 +80,7 @@ def check_assemble(protos, coeffs, windows, activation, layout):
         assert_near(actual, expected, dtype)
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(
     head=heads,
     activation=st.sampled_from([None, "sigmoid"]),
@@ -98,7 +99,7 @@ def test_assemble_long_rows_of_overlapping_windows(kernel, layout, dtype):
     check_assemble(protos, coeffs, windows, "sigmoid", layout)
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(
     head=heads,
     encoding=st.sampled_from(

@@ -4,16 +4,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxops
 from tests import oracle
 from tests.conftest import ON_GPU
-from tests.support import DTYPES, MODES, assert_moves_like, assert_same_bits, shapes, small_integers
+from tests.support import (
+    DTYPES,
+    MODES,
+    assert_moves_like,
+    assert_same_bits,
+    examples,
+    shapes,
+    small_integers,
+)
 
 
-@settings(max_examples=20)
+@examples(20)
 @given(data=st.data(), shape=shapes(max_rank=4, max_size=3000), dtype=st.sampled_from(DTYPES))
 @pytest.mark.parametrize("mode", MODES)
 def test_patches_match_numpy(implementation, x64, mode, data, shape, dtype):

@@ -79,13 +79,17 @@ def errors(tmp_path_factory):
     return [(name, sources[name].splitlines()[int(n) - 1], text) for name, n, text in found]
 
 
+@pytest.mark.exhaustive
 def test_mypy_refuses_each_mistake(errors):
     refused = [(line, text) for name, line, text in errors if name == "wrong"]
     assert [line for line, _ in refused] == list(WRONG)
     for line, text in refused:
-        assert WRONG[line] in text and text.endswith("[arg-type]")
+        # For a function whose result depends on `output`, mypy says only that no overload fits.
+        is_overloaded = "decode_masks(" in line and text.endswith("[call-overload]")
+        assert is_overloaded or (WRONG[line] in text and text.endswith("[arg-type]"))
 
 
+@pytest.mark.exhaustive
 def test_mypy_accepts_the_examples(errors):
     assert [error for error in errors if error[0] != "wrong"] == []
 

@@ -38,13 +38,16 @@ def nbytes(tree):
 
 
 @for_each()
-def test_alone_it_is_one_launch_with_no_copy(entry):
+def test_alone_it_is_one_call_with_no_copy(entry):
     arguments = typed(entry, batch=(4096,))
     results = jax.tree.leaves(jax.eval_shape(jax.vmap(entry.function), *arguments))
     program = Program(jax.vmap(entry.function), *arguments, donate=[0] * entry.in_place)
-    assert len(program.calls) == 1 and "copy" not in program.launches
+    # An argument that is also returned, as the size of run lengths is, has to be copied.
+    traced = jax.make_jaxpr(jax.vmap(entry.function))(*arguments).jaxpr
+    returned = len(set(traced.invars) & set(traced.outvars))
+    assert len(program.calls) == 1 and program.launches.count("copy") == returned
     # What is left is a kernel's workspace, and the arithmetic on windows and starts.
-    assert program.temporary_bytes < max(nbytes(arguments[0]), nbytes(results)) / 2
+    assert program.temporary_bytes < entry.temporaries * max(nbytes(arguments[0]), nbytes(results))
 
 
 @for_each()

@@ -107,3 +107,12 @@ def test_auto_fuses_a_copy_with_its_neighbours(name, backward):
     auto, kernel = compiled("auto"), compiled("ffi")
     assert not auto.calls and len(auto.launches) < len(kernel.launches)
     assert auto.temporary_bytes <= kernel.temporary_bytes
+
+
+def test_large_detections_need_under_150_mib():
+    head = Type((160, 160, 32), "float32"), Type((100, 32), "float32"), Type((100, 4), "int32")
+    runs = Program(lambda *head: jaxops.decode_masks(*head, (2160, 3840), output="rle"), *head)
+    boxes, scores = Type((100_000, 4), "float32"), Type((100_000,), "float32")
+    kept = Program(lambda *operands: jaxops.nms(*operands, 1000), boxes, scores)
+    assert (runs.calls, kept.calls) == (["decode_v2"], ["nms_v1"])
+    assert runs.temporary_bytes < 110 * 2**20 and kept.temporary_bytes < 8 * 2**20
