@@ -78,7 +78,7 @@ __device__ __forceinline__ Edges scan(Edges own, Edges& all) {
 }
 
 template <class Word>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, 4)
     encode_rle_kernel(const __grid_constant__ EncodeParams<Word> p) {
   const Canvas& canvas = p.canvas;
   for (int64_t index = blockIdx.x; index < canvas.batch * canvas.instances; index += gridDim.x) {
