@@ -45,11 +45,11 @@ lint: .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 
 format: .venv/.lint
 	$(BIN)/ruff format
-	$(BIN)/clang-format -i $(NATIVE_SOURCES)
+	@$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
 # Without isolation and in a lasting folder, so that a rebuild compiles only what changed. The
 # build's progress shows only with --verbose. Once `make develop` has run, the install stays editable.

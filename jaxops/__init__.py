@@ -19,6 +19,7 @@ from jaxops._nms import nms
 from jaxops._pad import constant_pad1d, constant_pad2d, constant_pad3d, pad
 from jaxops._padded_slice import padded_slice
 from jaxops._paste import paste_masks
+from jaxops._roi_align import pyramid_levels, roi_align
 from jaxops._run_lengths import RunLengths
 from jaxops._shapes import chunk, squeeze, unsqueeze
 from jaxops._slice import slice, slice_update, strided_slice
@@ -50,6 +51,8 @@ __all__ = [
     "pad",
     "padded_slice",
     "paste_masks",
+    "pyramid_levels",
+    "roi_align",
     "sanitize_coordinates",
     "slice",
     "slice_update",

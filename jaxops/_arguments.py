@@ -195,15 +195,16 @@ def axes(caller: str, name: str, value: object, rank: int) -> list[int]:
     return positive
 
 
-def image_size(caller: str, size: object, name: str = "size") -> tuple[int, int]:
+def image_size(
+    caller: str, size: object, name: str = "size", most: int = MAX_SIDE
+) -> tuple[int, int]:
     sides: list[Any] = [
         n if jax.export.is_symbolic_dim(n) else integer(caller, name, n)
         for n in listed(caller, name, size)
     ]
-    if len(sides) != 2 or any(isinstance(n, int) and not 0 <= n <= MAX_SIDE for n in sides):
+    if len(sides) != 2 or any(isinstance(n, int) and not 0 <= n <= most for n in sides):
         raise ValueError(
-            f"{caller}: {name} must be (height, width), each from 0 to {MAX_SIDE}, "
-            f"got {tuple(sides)}"
+            f"{caller}: {name} must be (height, width), each from 0 to {most}, got {tuple(sides)}"
         )
     return sides[0], sides[1]
 

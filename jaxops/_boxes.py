@@ -27,7 +27,7 @@ def real_scalar(caller: str, name: str, value: ArrayLike, dtype: np.dtype) -> Op
     return given
 
 
-def _rounded_product(x: jax.Array, scale: jax.Array) -> jax.Array:
+def rounded_product(x: jax.Array, scale: jax.Array) -> jax.Array:
     """XLA would fuse a product into the sum that follows it. The clip keeps them apart."""
     largest = jnp.finfo(x.dtype).max
     return jnp.clip(x * scale, -largest, largest)
@@ -65,7 +65,7 @@ def sanitize_coordinates(
 def _sanitize(
     a: jax.Array, b: jax.Array, size: jax.Array, padding: jax.Array, cast: bool
 ) -> tuple[jax.Array, jax.Array]:
-    a, b = (_rounded_product(x, size) for x in jnp.broadcast_arrays(a, b))
+    a, b = (rounded_product(x, size) for x in jnp.broadcast_arrays(a, b))
     if cast:
         a, b = jnp.trunc(a), jnp.trunc(b)
     low = jnp.maximum(jnp.minimum(a, b) - padding, 0)
@@ -93,7 +93,7 @@ def _windows(
     sides = jax.lax.broadcast_to_rank(jnp.array(size[::-1], "int32"), boxes.ndim)
     low, high = boxes[..., :2], boxes[..., 2:]
     if normalized:
-        low, high = (_rounded_product(corner, sides.astype(boxes.dtype)) for corner in (low, high))
+        low, high = (rounded_product(corner, sides.astype(boxes.dtype)) for corner in (low, high))
     if sort:
         low, high = jnp.minimum(low, high), jnp.maximum(low, high)
     edges = jnp.concatenate([low - padding, high + padding], -1)

@@ -227,6 +227,16 @@ ENTRIES = [
         floats=0,
         dtypes=FLOATS,
     ),
+    Entry(
+        "roi_align",
+        lambda f, g, b, k: jaxops.roi_align([f, g], b, (2, 3), spatial_scale=[1, 0.5], levels=k),
+        lambda f, g, b, k: np.float32(oracle.roi_align([f, g], b, (2, 3), [1, 0.5], levels=k)),
+        (IMAGE, real(3, 5, CHANNELS), boxes, whole(0, 2, INSTANCES)),
+        floats=2,
+        loops=True,
+        dtypes=FLOATS,
+        shrink=lambda f, g, b, k: [f[:, :2, :2], g[:, :1, :1], b[:, :1], k[:, :1]],
+    ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 

@@ -13,6 +13,7 @@
 #include "plans/nms.h"
 #include "plans/paste.h"
 #include "plans/remap.h"
+#include "plans/roi_align.h"
 #include "plans/update.h"
 
 // TARGET(the name after "jaxops_", its planner)
@@ -32,7 +33,9 @@
   TARGET(decode_v2, plan_decode_with_sizes)                   \
   TARGET(paste_v1, plan_paste)                                \
   TARGET(encode_rle_v1, plan_encode_rle)                      \
-  TARGET(nms_v1, plan_nms)
+  TARGET(nms_v1, plan_nms)                                    \
+  TARGET(roi_align_v1, plan_roi_align)                        \
+  TARGET(roi_align_transpose_v1, plan_roi_align_transpose)
 
 namespace jaxops {
 

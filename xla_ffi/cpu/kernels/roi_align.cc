@@ -1,0 +1,73 @@
+// Pooling. A task is some rows of bins of one box.
+#include "cpu/kernels.h"
+#include "cpu/kernels/roi_align/resampler.h"
+#include "cpu/support/bytes.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+namespace {
+
+// A multiple of every vector's lanes, so that groups of transposed rows are full.
+constexpr int32_t kTaskRows = 16;
+
+template <class T, class Pooled>
+class Pooler {
+ public:
+  using Real = Sum<Pooled>;
+
+  explicit Pooler(const RoiPlan& plan) : plan_(plan), resampler_(plan.channels) {}
+
+  void run(int64_t task) {
+    const int64_t parts = ceil_div(plan_.bin_rows, kTaskRows), box = task / parts;
+    const int32_t first = int32_t(task % parts) * kTaskRows;
+    const BinRange bins{first, lesser(first + kTaskRows, plan_.bin_rows)};
+    const int64_t length = plan_.bin_columns * plan_.channels;
+    Pooled* pooled = static_cast<Pooled*>(plan_.pooled) + box * plan_.pooled_per_box();
+    const int level = plan_.level_of<Real>(box);
+    if (level < 0) {
+      return zero_bytes(pooled + first * length, (bins.end - first) * length * sizeof(Pooled));
+    }
+    const RoiLevel& map = plan_.levels[level];
+    if (std::exchange(box_, box) != box) {
+      resampler_.columns.set_to_bins(plan_.axis_of<Real>(box, map, 0), {0, plan_.bin_columns}, 0,
+                                     map.width);
+      resampler_.lay_out();
+    }
+    rows_.set_to_bins(plan_.axis_of<Real>(box, map, 1), bins, 0, map.height);
+    const int64_t pitch = map.width * plan_.channels, image = map.height * pitch;
+    const T* data = static_cast<const T*>(map.data);
+    resampler_.apply(data + box / plan_.count * image, pitch, data + plan_.batch * image, rows_,
+                     [&](int64_t row, const Vec<Real>* values) {
+                       if (values) return store_elements(pooled + row * length, values, length);
+                       zero_bytes(pooled + row * length, length * sizeof(Pooled));
+                     });
+  }
+
+ private:
+  const RoiPlan& plan_;
+  Resampler<Real> resampler_;
+  Weights<Real> rows_;
+  int64_t box_ = -1;  // whose columns the resampler has
+};
+
+// About the bytes that are read and written. Adaptive sampling reads all of each box.
+template <class Real>
+int64_t cost_of(const RoiPlan& plan) {
+  const int64_t boxes = plan.batch * plan.count, samples = plan.sampling_ratio;
+  double elements = double(boxes) * (plan.pooled_per_box() * (2.0 + samples * samples) + 256);
+  for (int64_t box = 0; box < boxes && samples == 0; ++box) {
+    const int level = plan.level_of<Real>(box);
+    if (level >= 0) elements += plan.reach<Real>(box, plan.levels[level]).area() * plan.channels;
+  }
+  return int64_t(lesser(elements * sizeof(Real), double(kMaxExtent)));
+}
+
+}  // namespace
+
+void run(const RoiAlignPlan& plan, const Pool& pool) {
+  const int64_t tasks = plan.batch * plan.count * ceil_div(plan.bin_rows, kTaskRows);
+  visit_roi_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
+    parallel_tasks<Pooler<T, Pooled>>(pool, tasks, cost_of<Sum<Pooled>>(plan), plan);
+  });
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

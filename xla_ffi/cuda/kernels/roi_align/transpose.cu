@@ -1,0 +1,165 @@
+// The transpose of pooling. A block sums a tile of one map, for up to a warp of packs. A thread has
+// one pack of kSpan pixels of a row, so the fewer the packs, the larger the tile. The boxes that
+// reach the tile are added in order, kBins rows and columns of bins at a time.
+#include "cuda/kernels.h"
+#include "cuda/kernels/roi_align/channels.cuh"
+#include "cuda/support/divider.cuh"
+#include "cuda/support/launch.cuh"
+#include "cuda/support/tile.cuh"
+
+namespace jaxops::cuda {
+namespace {
+
+constexpr int kSpan = 8, kTileSide = 32, kBins = kWarp / 2;
+
+struct SpreadParams {
+  RoiPlan plan;
+  int64_t packs;
+  int pack_bits, span_bits;  // a block is 2^pack_bits packs by 2^span_bits spans by `rows`
+  int32_t rows;
+  Divider<int64_t> along_packs;
+
+  // Tiles are numbered by level, image, row, column and packs.
+  int64_t first_tile[kMaxLevels + 1];
+  Divider<int64_t> along_columns[kMaxLevels], along_rows[kMaxLevels];
+};
+
+struct Reaching {
+  RoiAxis axis;
+  BinRange bins;
+};
+
+template <class T, int count>
+__global__ void __launch_bounds__(kTileThreads, 3)
+    roi_align_transpose_kernel(const __grid_constant__ SpreadParams params) {
+  using Real = Sum<T>;
+  __shared__ HitList hits;
+  __shared__ Reaching reaching[2][kTileThreads];
+  __shared__ Real weights[2][kBins][kTileSide + 1];  // padded, for the warp that writes it
+  const RoiPlan& plan = params.plan;
+  const int thread = threadIdx.x, span = thread >> params.pack_bits;
+  const int column = (span & ((1 << params.span_bits) - 1)) * kSpan, row = span >> params.span_bits;
+  const int32_t columns = kSpan << params.span_bits;
+
+  int level = 0;
+  for (int64_t tile = blockIdx.x; tile < params.first_tile[plan.level_count]; tile += gridDim.x) {
+    while (tile >= params.first_tile[level + 1]) ++level;
+    const RoiLevel& map = plan.levels[level];
+    int64_t image = tile - params.first_tile[level];
+    const int64_t pack = (params.along_packs.split(image) << params.pack_bits) +
+                         (thread & ((1 << params.pack_bits) - 1));
+    const auto left = int32_t(params.along_columns[level].split(image)) * columns;
+    const auto top = int32_t(params.along_rows[level].split(image)) * params.rows;
+    const Window bounds{left, top, lesser(left + columns, map.width),
+                        lesser(top + params.rows, map.height)};
+    const bool is_used = pack < params.packs && top + row < map.height && left + column < map.width;
+
+    Real sums[kSpan][count] = {};
+    for (int64_t base = 0; base < plan.count; base += kTileThreads) {
+      const int64_t first_box = image * plan.count + base, own = first_box + thread;
+      const bool is_here = base + thread < plan.count && plan.level_of<Real>(own) == level;
+      const int found =
+          hits.collect(is_here ? plan.reach<Real>(own, map).within(bounds) : Window{});
+      for (int i = thread; i < 2 * found; i += kTileThreads) {
+        const int axis = i % 2;
+        const RoiAxis along = plan.axis_of<Real>(first_box + hits.threads[i / 2], map, axis);
+        reaching[axis][i / 2] = {
+            along, along.bins_reaching(axis ? bounds.y1 : bounds.x1, axis ? bounds.y2 : bounds.x2)};
+      }
+      __syncthreads();
+
+      for (int hit = 0; hit < found; ++hit) {
+        const BinRange across = reaching[0][hit].bins, down = reaching[1][hit].bins;
+        const T* pooled = static_cast<const T*>(plan.pooled) +
+                          (first_box + hits.threads[hit]) * plan.pooled_per_box();
+        for (int32_t first_y = down.begin; first_y < down.end; first_y += kBins) {
+          for (int32_t first_x = across.begin; first_x < across.end; first_x += kBins) {
+            if (thread < 2 * kBins) {
+              const int axis = thread / kBins;
+              const int32_t bin = (axis ? first_y : first_x) + thread % kBins;
+              const int32_t low = axis ? bounds.y1 : bounds.x1;
+              Real* line = weights[axis][thread % kBins];
+              for (int i = 0; i < (axis ? params.rows : columns); ++i) line[i] = 0;
+              if (bin < (axis ? down.end : across.end)) {
+                reaching[axis][hit].axis.template samples<Real>(bin).for_each_tap(
+                    low, axis ? bounds.y2 : bounds.x2,
+                    [&](int32_t pixel, Real weight) { line[pixel - low] = weight; });
+              }
+            }
+            __syncthreads();
+
+            // Terms of no weight are left out, so that a NaN goes only where its bin reads.
+            unsigned bin_rows = 0;
+            for (int y = 0; is_used && y < lesser(kBins, down.end - first_y); ++y) {
+              bin_rows |= unsigned(weights[1][y][row] != 0) << y;
+            }
+            for (int x = 0; bin_rows && x < lesser(kBins, across.end - first_x); ++x) {
+              Real x_weights[kSpan], any = 0;
+#pragma unroll
+              for (int i = 0; i < kSpan; ++i) any += x_weights[i] = weights[0][x][column + i];
+              if (any == 0) continue;
+              Real term[count] = {};
+              for (unsigned rest = bin_rows; rest; rest &= rest - 1) {
+                const int y = __popc((rest - 1) & ~rest);
+                const int64_t bin = int64_t(first_y + y) * plan.bin_columns + first_x + x;
+                add_channels(term, weights[1][y][row], pooled + bin * plan.channels + pack * count);
+              }
+#pragma unroll
+              for (int i = 0; i < kSpan; ++i) {
+#pragma unroll
+                for (int c = 0; c < count; ++c) {
+                  if (x_weights[i] != 0) sums[i][c] += x_weights[i] * term[c];
+                }
+              }
+            }
+            __syncthreads();
+          }
+        }
+      }
+    }
+
+    const int64_t pixel = (image * map.height + top + row) * map.width + left + column;
+#pragma unroll
+    for (int i = 0; i < kSpan; ++i) {
+      if (is_used && left + column + i < map.width) {
+        store_channels(static_cast<T*>(map.data) + (pixel + i) * plan.channels + pack * count,
+                       sums[i]);
+      }
+    }
+  }
+}
+
+template <class T, int count>
+void launch_spreading(const RoiPlan& plan, cudaStream_t stream) {
+  SpreadParams params{};
+  params.plan = plan;
+  params.packs = plan.channels / count;
+  params.pack_bits = std::bit_width(uint64_t(lesser<int64_t>(params.packs, kWarp) - 1));
+  const int spans = kTileThreads >> params.pack_bits;
+  params.rows = lesser(spans, kTileSide);
+  params.span_bits = std::bit_width(unsigned(spans / params.rows - 1));
+  const int64_t along_packs = ceil_div(params.packs, 1 << params.pack_bits);
+  params.along_packs = Divider<int64_t>(along_packs);
+  for (int level = 0; level < plan.level_count; ++level) {
+    const int64_t across = ceil_div(plan.levels[level].width, kSpan << params.span_bits);
+    const int64_t down = ceil_div(plan.levels[level].height, params.rows);
+    params.along_columns[level] = Divider<int64_t>(across);
+    params.along_rows[level] = Divider<int64_t>(down);
+    params.first_tile[level + 1] =
+        params.first_tile[level] + plan.batch * down * across * along_packs;
+  }
+  launch_blocks(roi_align_transpose_kernel<T, count>, params.first_tile[plan.level_count],
+                kTileThreads, stream, params);
+}
+
+}  // namespace
+
+void run(const RoiTransposePlan& plan, cudaStream_t stream) {
+  if (plan.channels == 0) return;
+  visit_float(plan.dtype, [&]<class T>(T) {
+    can_pack<T, T>(plan) ? launch_spreading<T, kChannelPack<Sum<T>>>(plan, stream)
+                         : launch_spreading<T, 1>(plan, stream);
+  });
+}
+
+}  // namespace jaxops::cuda

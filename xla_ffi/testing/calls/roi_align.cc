@@ -1,0 +1,53 @@
+#include "testing/random_values.h"
+
+namespace jaxops::testing {
+namespace {
+
+template <bool is_transpose>
+Case roi_case(Random& random) {
+  const Shape batch = random_batch(random);
+  const int64_t n = length(random, one_in(random, 10) ? 140 : 5), most = n > 5 ? 5 : 40;
+  const int64_t channels =
+      pick<int64_t>(random, {1, 3, 4 * length(random, 70), length(random, 40)});
+  const int64_t side = channels > 40 ? 12 : 70,
+                bins = channels > 8 ? lesser<int64_t>(most, 7) : most;
+  const bool is_bytes = !is_transpose && one_in(random, 4);
+  const DType dtype = is_bytes ? kF32 : any_float(random), byte_dtype = pick(random, {kU8, kBool});
+
+  std::vector<Array> maps(between(random, 1, 3));
+  for (Array& map : maps) {
+    const Shape dims = join(batch, {length(random, side), length(random, side), channels});
+    map = is_bytes ? filled<uint8_t>(byte_dtype, dims, [&] { return random() % 2; })
+                   : quarters(random, dtype, dims);
+  }
+  const Array pooled = quarters(
+      random, dtype, join(batch, {n, length(random, bins), length(random, bins), channels}));
+
+  Case call;
+  int place = 0;
+  visit_wide(dtype, [&]<class Real>(Real) {
+    call.operands.push_back(filled<Real>(sum_dtype(dtype), join(batch, {n, 4}), [&] {
+      const int64_t reach = 4 * maps[0].dims[batch.size() + 1 - place % 2];
+      const bool is_start = place++ % 4 < 2;
+      if (one_in(random, 40))
+        return pick<float>(random, {NAN, INFINITY, -3e38f, 3e38f, -1e9f, 1e9f});
+      return between(random, -8, is_start ? reach * 2 / 3 : reach + 8) / 4.0f;
+    }));
+  });
+  call.operands.push_back(filled<int32_t>(kS32, join(batch, {n}), [&] {
+    return one_in(random, 10) ? between(random, -2, 40) : random() % maps.size();
+  }));
+  is_transpose ? call.operands.push_back(pooled) : call.results.push_back(pooled);
+  auto& with_maps = is_transpose ? call.results : call.operands;
+  with_maps.insert(with_maps.end(), maps.begin(), maps.end());
+  call.attributes = {{"sampling_ratio", {pick<int64_t>(random, {0, 0, 1, 2, 2, 5})}}};
+  call.tolerance = dtype == kF64 ? 1e-11 : dtype == kF32 ? 2e-4 : 1e-2;
+  return call;
+}
+
+}  // namespace
+
+const Generator roi_align_v1_calls{2, roi_case<false>};
+const Generator roi_align_transpose_v1_calls{2, roi_case<true>};
+
+}  // namespace jaxops::testing
