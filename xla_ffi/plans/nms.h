@@ -1,11 +1,17 @@
 // The plan for non-maximum suppression, and the test of one box against another.
 #pragma once
 
-#include <cfloat>
+#include <limits>
 
 #include "common/call.h"
 
 namespace jaxops {
+
+// As variables, since device code may not call these functions.
+template <class Real>
+constexpr Real kLargest = std::numeric_limits<Real>::max();
+template <class Real>
+constexpr Real kLeastNormal = std::numeric_limits<Real>::min();
 
 // V is a float or a double, or a vector of them.
 template <class V>
@@ -17,7 +23,7 @@ struct Box {
 // it, and keeps the same boxes.
 template <class Real, class V>
 JAXOPS_INLINE V area_of(V x1, V y1, V x2, V y2) {
-  const V largest = Real(sizeof(Real) == 4 ? FLT_MAX : DBL_MAX) - V{};
+  const V largest = kLargest<Real> - V{};
   return lesser(greater(x2 - x1, V{}) * greater(y2 - y1, V{}), largest);
 }
 
@@ -27,7 +33,7 @@ JAXOPS_INLINE V iou(const Box<V>& a, const Box<V>& b) {
                                lesser(a.y2, b.y2));
   const V ratio = both / (a.area + b.area - both);
   // 0 for an empty union, and for a subnormal, which XLA's CPU threads flush and a GPU does not.
-  return ratio >= Real(sizeof(Real) == 4 ? FLT_MIN : DBL_MIN) ? ratio : V{};
+  return ratio >= kLeastNormal<Real> ? ratio : V{};
 }
 
 struct NmsPlan {
