@@ -40,6 +40,7 @@ class Entry:
     makers: tuple[Callable, ...]
     floats: int = 1  # how many of the first arguments are differentiated
     linear: bool = True  # in those, together
+    resamples: bool = False  # it is linear, but does more than copy
     dtypes: tuple[str, ...] = tuple(DTYPES)  # that the float32 arguments may have instead
     partitions: bool = True  # its kernel is also used in a program for several devices
     in_place: bool = False  # its result takes the memory of a donated first argument
@@ -233,6 +234,7 @@ ENTRIES = [
         lambda f, g, b, k: np.float32(oracle.roi_align([f, g], b, (2, 3), [1, 0.5], levels=k)),
         (IMAGE, real(3, 5, CHANNELS), boxes, whole(0, 2, INSTANCES)),
         floats=2,
+        resamples=True,
         loops=True,
         dtypes=FLOATS,
         shrink=lambda f, g, b, k: [f[:, :2, :2], g[:, :1, :1], b[:, :1], k[:, :1]],

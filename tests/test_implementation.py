@@ -29,7 +29,8 @@ def test_auto_gives_the_same_values(entry):
 
 @for_each()
 def test_auto_takes_the_kernels_that_skip_work_and_fuses_small_copies(entry):
-    assert len(under_auto(entry.function, *entry.arguments())) == (not entry.linear)
+    skips_work = entry.resamples or not entry.linear
+    assert len(under_auto(entry.function, *entry.arguments())) == skips_work
     assert not under_auto(entry.function, *entry.arguments(), platform="tpu")
 
 

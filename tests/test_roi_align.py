@@ -145,6 +145,16 @@ def test_wild_boxes(implementation, ratio, aligned):
     assert not jaxops.roi_align(features * np.nan, nothing, **options).any()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("ratio", [0, 2])
+def test_boxes_as_large_as_their_dtype_allows(implementation, x64, dtype, ratio):
+    most = np.finfo(dtype).max
+    boxes = np.array([[0, 0, most, 4], [-most, -most, 4, 4], [most, 0, 0, 4]], dtype)
+    pool = functools.partial(jaxops.roi_align, boxes=boxes, output_size=7, sampling_ratio=ratio)
+    for result in with_transpose(pool, jnp.ones((8, 8, 1), dtype), jnp.ones((3, 7, 7, 1), dtype)):
+        assert abs(result).max() < 1e-20
+
+
 def test_a_sample_exactly_on_an_edge_counts(implementation):
     """Thirds are not exact, and these boxes put their outer samples on -1 and on 3."""
     boxes = np.float32([[-1.5, 0, 4.5, 1], [4.5, 0, -1.5, 1], [-1.75, 0, 4.25, 1]])

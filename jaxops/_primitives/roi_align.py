@@ -154,22 +154,32 @@ def _pool_batching(batcher: Batcher, operands: Any, dims: Any, **params: Any) ->
     mapped, *batch, n = levels.shape
     shards = max(map(_possible_shards, (regions, levels)))
     groups = math.gcd(mapped, shards) if isinstance(mapped, int) else 1
-    each, axis = mapped // groups, len(batch) + 1
+    # Even an axis of one group would make XLA copy the maps into a loop, for its layout.
+    own = [groups] if groups > 1 else []
+    each, axis = mapped // groups, len(own) + len(batch)
+
+    def placed(x: jax.Array, spec: Sequence[Any]) -> NamedSharding | None:
+        mesh = jax.typeof(x).sharding.mesh
+        return NamedSharding(mesh, PartitionSpec(*spec)) if mesh.explicit_axes else None
 
     def reshaped(x: jax.Array, shape: Sequence[int], spec: Sequence[Any]) -> jax.Array:
-        mesh = jax.typeof(x).sharding.mesh
-        sharding = NamedSharding(mesh, PartitionSpec(*spec)) if mesh.explicit_axes else None
-        return jax.lax.reshape(x, shape, out_sharding=sharding)
+        return jax.lax.reshape(x, shape, out_sharding=placed(x, spec))
 
     def folded(x: jax.Array) -> jax.Array:
         first, *rest = jax.typeof(x).sharding.spec
-        x = jnp.moveaxis(reshaped(x, (groups, each, *x.shape[1:]), (first, None, *rest)), 1, axis)
-        return reshaped(
-            x, (groups, *batch, each * n, *x.shape[axis + 2 :]), (first, *rest[: axis - 1])
-        )
+        across = [first] if own else []
+        x = reshaped(x, (*own, each, *x.shape[1:]), (*across, None, *rest))
+        x = jnp.moveaxis(x, len(own), axis)
+        shape = (*own, *batch, each * n, *x.shape[axis + 2 :])
+        return reshaped(x, shape, (*across, *rest[: len(batch)]))
 
-    maps = [jax.lax.broadcast(features, (groups,)) for features in operands[2:]]
-    pooled = roi_align(folded(regions), folded(levels), *maps, **params)
+    def for_each_group(x: jax.Array) -> jax.Array:
+        spec = jax.typeof(regions).sharding.spec[0], *jax.typeof(x).sharding.spec
+        return jax.lax.broadcast(x, own, out_sharding=placed(regions, spec)) if own else x
+
+    pooled = roi_align(
+        folded(regions), folded(levels), *map(for_each_group, operands[2:]), **params
+    )
     spec, bins = jax.typeof(pooled).sharding.spec[:axis], pooled.shape[-3:]
-    pooled = jnp.moveaxis(reshaped(pooled, (groups, *batch, each, n, *bins), spec), axis, 1)
-    return reshaped(pooled, (mapped, *batch, n, *bins), spec)
+    pooled = jnp.moveaxis(reshaped(pooled, (*own, *batch, each, n, *bins), spec), axis, len(own))
+    return reshaped(pooled, (mapped, *batch, n, *bins), spec if own else (None, *spec))

@@ -36,13 +36,13 @@ struct BinSamples {
       const int32_t middle = (i + end) / 2;
       position(middle) > Real(low - 1) ? end = middle : i = middle + 1;
     }
-    for (Real carried = 0; i < count || carried > 0; ++pixel) {
-      if (carried == 0) pixel = int32_t(position(i));
+    for (Real carried = 0, at = position(i); i < count || carried > 0; ++pixel) {
+      if (carried == 0) pixel = int32_t(at);
       if (pixel >= high) break;
       Real weight = carried;
       carried = 0;
-      for (Real past; i < count && (past = position(i) - Real(pixel)) < 1; ++i) {
-        weight += 1 - past, carried += past;
+      for (; i < count && at - Real(pixel) < 1; at = position(++i)) {
+        weight += 1 - (at - Real(pixel)), carried += at - Real(pixel);
       }
       if (pixel >= low) visit(pixel, weight * share);
     }
@@ -67,7 +67,7 @@ struct RoiAxis {
     per_bin = ratio > 0 ? ratio : greater(ceil(length / bins), 0.0);
     total = per_bin * bins;
     first_on_map = 0, last_on_map = -1;
-    if (size == 0 || !(total > 0)) return;
+    if (size == 0 || !(total > 0 && total < 1e300)) return;  // or the products below overflow
     if (length == 0) {
       if (start >= -1 && start <= size) last_on_map = total;
       return;

@@ -9,7 +9,10 @@
 namespace jaxops::cuda {
 namespace {
 
-constexpr int kPatchSide = kWarp, kPatchPacks = 64, kPatchItems = 4 * kBlockThreads;
+constexpr int kPatchSide = kWarp, kPatchPacks = 64;
+
+// A thread takes several items only where that leaves this many blocks.
+constexpr int64_t kEnoughBlocks = 1024;
 
 struct PoolParams {
   RoiPlan plan;
@@ -78,10 +81,12 @@ int64_t even_part(int64_t total, int64_t most) { return ceil_div(total, ceil_div
 template <class T, class Pooled, int count>
 void launch_pooling(const RoiPlan& plan, cudaStream_t stream) {
   const int64_t all_packs = plan.channels / count, packs = even_part(all_packs, kPatchPacks);
-  const int64_t columns =
-      even_part(plan.bin_columns, lesser<int64_t>(kPatchSide, kPatchItems / packs));
+  const int64_t all_items = plan.batch * plan.count * plan.pooled_per_box() / count;
+  const int64_t items =
+      clip<int64_t>(all_items / (kEnoughBlocks * kBlockThreads), 1, 4) * kBlockThreads;
+  const int64_t columns = even_part(plan.bin_columns, lesser<int64_t>(kPatchSide, items / packs));
   const int64_t rows =
-      even_part(plan.bin_rows, lesser<int64_t>(kPatchSide, kPatchItems / (packs * columns)));
+      even_part(plan.bin_rows, lesser<int64_t>(kPatchSide, items / (packs * columns)));
   const int64_t along[] = {ceil_div(all_packs, packs), ceil_div(plan.bin_columns, columns),
                            ceil_div(plan.bin_rows, rows)};
   const PoolParams params{plan,
@@ -102,6 +107,7 @@ void launch_pooling(const RoiPlan& plan, cudaStream_t stream) {
 void run(const RoiAlignPlan& plan, cudaStream_t stream) {
   if (plan.batch * plan.count == 0) return;
   visit_roi_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
+    if (plan.channels == 3) return launch_pooling<T, Pooled, 3>(plan, stream);
     can_pack<T, Pooled>(plan) ? launch_pooling<T, Pooled, kChannelPack<Sum<Pooled>>>(plan, stream)
                               : launch_pooling<T, Pooled, 1>(plan, stream);
   });

@@ -26,9 +26,10 @@ Case roi_case(Random& random) {
   Case call;
   int place = 0;
   visit_wide(dtype, [&]<class Real>(Real) {
-    call.operands.push_back(filled<Real>(sum_dtype(dtype), join(batch, {n, 4}), [&] {
+    call.operands.push_back(filled<Real>(sum_dtype(dtype), join(batch, {n, 4}), [&]() -> Real {
       const int64_t reach = 4 * maps[0].dims[batch.size() + 1 - place % 2];
       const bool is_start = place++ % 4 < 2;
+      if (one_in(random, 80)) return std::numeric_limits<Real>::max();
       if (one_in(random, 40))
         return pick<float>(random, {NAN, INFINITY, -3e38f, 3e38f, -1e9f, 1e9f});
       return between(random, -8, is_start ? reach * 2 / 3 : reach + 8) / 4.0f;

@@ -6,43 +6,42 @@
 
 namespace jaxops::cuda {
 
-// A pack is as many channels as give 16 bytes of sums, or else a single one.
+// A pack is as many channels as give 16 bytes of sums, or else a single one. Pooling also
+// takes the three of a colour image together, one access each, to find their samples only once.
 template <class Real>
 constexpr int kChannelPack = 16 / sizeof(Real);
 
-// A pack of any width in one access.
-template <int count, class T>
-__device__ __forceinline__ Pack<T, count> load_channels(const T* from) {
-  Pack<T, count> pack;
-  if constexpr (count > 1 && sizeof pack < 16) {
-    const auto bits =
-        __ldg(reinterpret_cast<const std::conditional_t<sizeof pack == 8, uint2, unsigned>*>(from));
-    memcpy(&pack, &bits, sizeof pack);
-  } else {
-    pack = load_pack<count>(from);
-  }
-  return pack;
-}
+template <int bytes>
+using Word =
+    std::conditional_t<bytes == 16, uint4, std::conditional_t<bytes == 8, uint2, unsigned>>;
 
 template <int count, class T, class Real>
 __device__ __forceinline__ void store_channels(T* to, const Real (&sums)[count]) {
-  Pack<T, count> pack;
+  if constexpr (count % 2) {
 #pragma unroll
-  for (int c = 0; c < count; ++c) pack.lanes[c] = T(sums[c]);
-  if constexpr (count > 1 && sizeof pack == 8) {
-    uint2 bits;
-    memcpy(&bits, &pack, sizeof bits);
-    __stwb(reinterpret_cast<uint2*>(to), bits);
+    for (int c = 0; c < count; ++c) to[c] = T(sums[c]);
   } else {
-    store_pack(to, pack);
+    Pack<T, count> pack;
+#pragma unroll
+    for (int c = 0; c < count; ++c) pack.lanes[c] = T(sums[c]);
+    Word<sizeof pack> bits;
+    memcpy(&bits, &pack, sizeof bits);
+    __stwb(reinterpret_cast<Word<sizeof pack>*>(to), bits);
   }
 }
 
 template <int count, class T, class Real>
 __device__ __forceinline__ void add_channels(Real (&sums)[count], Real weight, const T* from) {
-  const Pack<T, count> pack = load_channels<count>(from);
+  if constexpr (count % 2) {
 #pragma unroll
-  for (int c = 0; c < count; ++c) sums[c] += weight * Real(pack.lanes[c]);
+    for (int c = 0; c < count; ++c) sums[c] += weight * Real(from[c]);
+  } else {
+    Pack<T, count> pack;
+    const auto bits = __ldg(reinterpret_cast<const Word<sizeof pack>*>(from));
+    memcpy(&pack, &bits, sizeof pack);
+#pragma unroll
+    for (int c = 0; c < count; ++c) sums[c] += weight * Real(pack.lanes[c]);
+  }
 }
 
 template <class T, class Pooled>

@@ -41,9 +41,10 @@ __global__ void __launch_bounds__(kTileThreads, 3)
   const int column = (span & ((1 << params.span_bits) - 1)) * kSpan, row = span >> params.span_bits;
   const int32_t columns = kSpan << params.span_bits;
 
-  int level = 0;
-  for (int64_t tile = blockIdx.x; tile < params.first_tile[plan.level_count]; tile += gridDim.x) {
-    while (tile >= params.first_tile[level + 1]) ++level;
+  // Last first: a pyramid's coarse levels come last, and each of their tiles meets the most boxes.
+  int level = plan.level_count;
+  for (int64_t tile = params.first_tile[level] - 1 - blockIdx.x; tile >= 0; tile -= gridDim.x) {
+    while (tile < params.first_tile[level]) --level;
     const RoiLevel& map = plan.levels[level];
     int64_t image = tile - params.first_tile[level];
     const int64_t pack = (params.along_packs.split(image) << params.pack_bits) +
