@@ -99,6 +99,22 @@ def test_assemble_long_rows_of_overlapping_windows(kernel, layout, dtype):
     check_assemble(protos, coeffs, windows, "sigmoid", layout)
 
 
+def check_loss(loss, protos, coeffs, operands):
+    dtype = protos.dtype.name
+    wide = "float64" if dtype == "float64" else "float32"
+    tangents = normal(protos.shape, dtype, 7), normal(coeffs.shape, dtype, 8)
+    weights = normal(coeffs.shape[:-1], wide, 9)
+
+    value, tangent, *gradients = derivatives(loss, (protos, coeffs), tangents, weights)
+    slopes = oracle.mask_bce_slopes(protos, coeffs, *operands)
+    dlogits = oracle.logits(tangents[0], coeffs) + oracle.logits(protos, tangents[1])
+    assert_near(value, oracle.mask_bce(protos, coeffs, *operands), wide)
+    assert_near(tangent, (slopes * dlogits).sum((-2, -1)), wide)
+    expected = oracle.head_transposes(slopes * weights[..., None, None], protos, coeffs)
+    for actual, wanted in zip(gradients, expected, strict=True):
+        assert_near(actual, wanted, dtype)
+
+
 @examples(30)
 @given(
     head=heads,
@@ -109,7 +125,7 @@ def test_assemble_long_rows_of_overlapping_windows(kernel, layout, dtype):
     planes=st.integers(0, 4),
 )  # fmt: skip
 def test_loss_matches_numpy(implementation, x64, head, encoding, planes):
-    (protos, coeffs, windows), (batch, size, _, n, dtype, seed) = make_head(*head), head
+    (protos, coeffs, windows), (batch, size, _, n, _, seed) = make_head(*head), head
     rng, (kind, stored) = np.random.default_rng(seed), encoding.split()
     targets = (
         rng.integers(0, 4, (*batch, *size))
@@ -118,20 +134,23 @@ def test_loss_matches_numpy(implementation, x64, head, encoding, planes):
     )
     targets = (targets if "float" in stored else targets.round()).astype(jnp.dtype(stored))
     index = rng.choice([0, 1, 2, 3, -1, 256, INT32_MAX, 2**32], (*batch, n))
-    wide = "float64" if dtype == "float64" else "float32"
-    tangents = normal(protos.shape, dtype, 7), normal(coeffs.shape, dtype, 8)
-    weights, operands = normal((*batch, n), wide, 9), (windows, targets, index)
+    operands = windows, targets, index
+    check_loss(lambda p, c: jaxops.mask_bce(p, c, *operands), protos, coeffs, operands)
 
-    value, tangent, *gradients = derivatives(
-        lambda p, c: jaxops.mask_bce(p, c, *operands), (protos, coeffs), tangents, weights
-    )
-    slopes = oracle.mask_bce_slopes(protos, coeffs, *operands)
-    dlogits = oracle.logits(tangents[0], coeffs) + oracle.logits(protos, tangents[1])
-    assert_near(value, oracle.mask_bce(protos, coeffs, *operands), wide)
-    assert_near(tangent, (slopes * dlogits).sum((-2, -1)), wide)
-    expected = oracle.head_transposes(slopes * weights[..., None, None], protos, coeffs)
-    for actual, wanted in zip(gradients, expected, strict=True):
-        assert_near(actual, wanted, dtype)
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("planes", [(), (3,)], ids=["ids", "planes"])
+def test_the_lax_form_of_a_loss_too_large_for_one_band(dtype, planes):
+    protos, coeffs, windows = make_head((2,), (71, 90), 5, 50, dtype, seed=0)
+    windows[:, :2] = [[INT32_MIN, INT32_MIN, INT32_MAX, INT32_MAX], [0, INT32_MAX, 90, INT32_MIN]]
+    rng = np.random.default_rng(0)
+    operands = windows, rng.integers(0, 2, (2, *planes, 71, 90)), rng.integers(0, 3, (2, 50))
+
+    def loss(protos, coeffs):
+        return jaxops.mask_bce(protos, coeffs, *operands, implementation="xla")
+
+    assert "while" in jax.jit(loss).lower(protos, coeffs).as_text()
+    check_loss(loss, protos, coeffs, operands)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -2,6 +2,7 @@
 twin. Each image fills the top-left corner of a static size, and may be cut off by it."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
@@ -48,6 +49,16 @@ def _inside_image(size: Shape, image_size: jax.Array) -> jax.Array:
     return (jnp.arange(size[0])[:, None] < image_size[0]) & (jnp.arange(size[1]) < image_size[1])
 
 
+def _set_bit_with(above: jax.Array, word: jax.Array) -> jax.Array:
+    """The place of the set bit that has so many set bits `above` it, by bisection."""
+    place = jnp.zeros_like(word)
+    for step in (16, 8, 4, 2, 1):
+        place += jnp.uint32(step) * (
+            lax.population_count(word >> (place + step)).astype("int32") > above
+        )
+    return place.astype("int32")
+
+
 def _run_lengths(mask: jax.Array, image_size: jax.Array, max_runs: int) -> list[jax.Array]:
     """Of the corner of one mask."""
     height, width = jnp.clip(image_size, 0, jnp.array(mask.shape, "int32"))
@@ -56,10 +67,18 @@ def _run_lengths(mask: jax.Array, image_size: jax.Array, max_runs: int) -> list[
     column_ends = lax.dynamic_index_in_dim(mask, jnp.maximum(height - 1, 0))
     before = jnp.concatenate([jnp.pad(column_ends[:, :-1], [(0, 0), (1, 0)]), mask[:-1]])
     is_edge = (mask != before) & _inside_image(mask.shape, image_size)
-    ranks = is_edge.T.ravel().cumsum(dtype="int32")
-    places = jnp.searchsorted(ranks, jnp.arange(1, max_runs + 1, dtype="int32")).astype("int32")
-    column, row = jnp.divmod(places, mask.shape[0])
-    edges = jnp.minimum(column * height + row, height * width)
+    # Counting words of 32 rows, and not pixels, makes the running sum that much shorter.
+    words_down = -(-mask.shape[0] // 32)
+    rows = jnp.pad(is_edge, [(0, 32 * words_down - mask.shape[0]), (0, 0)])
+    bits = rows.reshape(words_down, 32, -1).astype("uint32") << lax.iota("uint32", 32)[:, None]
+    words = functools.reduce(lax.bitwise_or, jnp.unstack(bits, axis=1)).T.ravel()
+    ranks = lax.population_count(words).cumsum(dtype="int32")
+    wanted = jnp.arange(1, max_runs + 1, dtype="int32")
+    places = jnp.searchsorted(ranks, wanted).astype("int32")
+    word, after = words.take(places, mode="clip"), ranks.take(places, mode="clip") - wanted
+    column, word_row = jnp.divmod(places, words_down)
+    row = 32 * word_row + _set_bit_with(after, word)
+    edges = jnp.where(after >= 0, column * height + row, height * width)
     return [jnp.diff(edges, prepend=jnp.int32(0)), ranks[-1] + 1]
 
 

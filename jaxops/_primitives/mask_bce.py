@@ -23,6 +23,8 @@ from jaxops._primitives.logits import (
 from jaxops._primitives.lowering import CustomCall
 from jaxops._primitives.windows import zero_outside
 
+_BAND_LOGITS = 2**17
+
 
 def _same_integer(a: jax.Array, b: jax.Array) -> jax.Array:
     """Equality between any two integer dtypes, which promotion would not keep exact."""
@@ -94,7 +96,49 @@ def _gradient_lax(loss: _Loss, weights: jax.Array) -> list[jax.Array]:
     slopes = zero_outside(_slopes(loss) * weights, loss.windows)
     dprotos = contract("...nhw,...nk->...hwk", slopes, loss.unpadded(loss.coeffs))
     dcoeffs = loss.unpadded(contract("...nhw,...hwk->...nk", slopes, loss.protos))
-    return [dprotos.astype(loss.protos.dtype), dcoeffs.astype(loss.protos.dtype)]
+    return [dprotos.astype(loss.protos.dtype), dcoeffs]
+
+
+def _rounded(result: Any) -> Any:
+    """The gradient of the coefficients stays in the dtype of sums until it is complete."""
+    return [result[0], result[1].astype(result[0].dtype)] if isinstance(result, list) else result
+
+
+def _in_bands(lax_form: Callable[..., Any], loss: _Loss, *linear: jax.Array) -> Any:
+    """Applies a form to bands of rows, so that only one band's dense logits are held.
+
+    A loop over images would serve as well, but could not be sharded along them.
+    """
+    *_, height, width, _ = loss.protos.shape
+    row_logits = width * loss.coeffs.shape[-2]
+    if not isinstance(height * row_logits, int) or height * row_logits <= _BAND_LOGITS:
+        return lax_form(loss, *linear)
+    rows, axis = max(_BAND_LOGITS // row_logits, 1), loss.protos.ndim - 3
+
+    def add_band(top: Any, rows: int, totals: Any) -> Any:
+        def cut(x: jax.Array, axis: int) -> jax.Array:
+            return jax.lax.dynamic_slice_in_dim(x, top, rows, axis)
+
+        band = loss._replace(
+            protos=cut(loss.protos, axis),
+            windows=jnp.maximum(loss.windows, 0) - top * jnp.array([0, 1, 0, 1], "int32"),
+            targets=cut(loss.targets, loss.targets.ndim - 2),
+        )
+        parts = lax_form(band, *(cut(x, axis) if x.ndim == axis + 3 else x for x in linear))
+
+        def add(total: jax.Array, part: jax.Array) -> jax.Array:
+            if part.ndim < axis + 3:
+                return total + part
+            return jax.lax.dynamic_update_slice_in_dim(total, part, top, axis)
+
+        return jax.tree.map(add, totals, parts)
+
+    totals = jax.tree.map(jnp.zeros_like, jax.eval_shape(lax_form, loss, *linear))
+    totals = jax.lax.fori_loop(
+        jnp.int32(0), jnp.int32(height // rows), lambda i, t: add_band(i * rows, rows, t), totals
+    )
+    rest = height % rows
+    return add_band(height - rest, rest, totals) if rest else totals
 
 
 def _define(name: str, lax_form: Callable[..., Any], is_gradient: bool = False) -> Op:
@@ -109,7 +153,7 @@ def _define(name: str, lax_form: Callable[..., Any], is_gradient: bool = False) 
 
     def from_operands(*operands: jax.Array) -> Any:
         loss, linear = _split(operands)
-        return lax_form(loss, *linear)
+        return _rounded(_in_bands(lax_form, loss, *linear))
 
     return Op(
         name,
@@ -158,7 +202,7 @@ def _def_second_order(op: Op, lax_form: Callable[..., Any]) -> None:
         if not (is_zero(dloss.protos) and is_zero(dloss.coeffs)):
 
             def of_head(protos: jax.Array, coeffs: jax.Array) -> Any:
-                return lax_form(loss._replace(protos=protos, coeffs=coeffs), *linear)
+                return _rounded(lax_form(loss._replace(protos=protos, coeffs=coeffs), *linear))
 
             dhead = instantiate(dloss.protos), instantiate(dloss.coeffs)
             with jax.numpy_dtype_promotion("standard"):

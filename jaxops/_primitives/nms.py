@@ -15,6 +15,8 @@ from jaxops._primitives.definition import Op
 from jaxops._primitives.iou import pairwise_iou
 from jaxops._primitives.lowering import CustomCall
 
+_TILE = 128
+
 
 def _candidate_scores(boxes: jax.Array, scores: jax.Array, floor: jax.Array) -> jax.Array:
     """-inf for a box that is no candidate, since no candidate has that score."""
@@ -29,26 +31,41 @@ def _suppress_image(
     *classes: jax.Array,
     max_output: int,
 ) -> jax.Array:
-    """Keeps the best box that is left and strikes out its neighbours, until none is left."""
+    """Decides the best candidates that are left, a tile at a time, until none is left."""
+    if 0 in (max_output, scores.size):
+        return jnp.full(max_output, -1, "int32")
+    room, tile_size = (jax.core.min_dim(size, scores.size) for size in (max_output, _TILE))
 
-    def keep_best(state: Any) -> Any:
-        place, left, indices = state
-        best = lax.argmax(left, 0, "int32")
-        struck = pairwise_iou(boxes[best, None], boxes)[0] > overlap
+    def strikes(winners: jax.Array, losers: jax.Array) -> jax.Array:
+        struck = pairwise_iou(boxes[winners], boxes[losers]) > overlap
         for labels in classes:
-            struck &= labels == labels[best]
-        left = jnp.where(struck | (lax.iota("int32", len(left)) == best), -jnp.inf, left)
-        return place + 1, left, indices.at[place].set(best)
+            struck &= labels[winners, None] == labels[losers]
+        return struck
+
+    def decide_tile(state: Any) -> Any:
+        count, left, kept = state
+        best, tile = lax.top_k(left, tile_size)
+        free = (best > -jnp.inf) & ~(strikes(kept, tile) & (kept >= 0)[:, None]).any(0)
+        among = jnp.triu(strikes(tile, tile), 1)
+        # Each pass settles at least the next box in order, and most settle many.
+        alive, _ = lax.while_loop(
+            lambda pair: (pair[0] != pair[1]).any(),
+            lambda pair: (free & ~(among & pair[0][:, None]).any(0), pair[0]),
+            (free, ~free),
+        )
+        ranks = alive.cumsum(dtype="int32")
+        kept = kept.at[jnp.where(alive, count + ranks - 1, room)].set(tile, mode="drop")
+        return count + ranks[-1], left.at[tile].set(-jnp.inf), kept
 
     def goes_on(state: Any) -> jax.Array:
-        place, left, _ = state
-        return (place < max_output) & (left.max() > -jnp.inf)
+        count, left, _ = state
+        return (count < room) & (left.max() > -jnp.inf)
 
-    indices = jnp.full(max_output, -1, "int32")
-    if 0 in (max_output, scores.size):
-        return indices
-    start = jnp.int32(0), _candidate_scores(boxes, scores, floor), indices
-    return lax.while_loop(goes_on, keep_best, start)[2]
+    left = _candidate_scores(boxes, scores, floor)
+    # `top_k` would put 0 before -0, and they tie.
+    start = jnp.int32(0), jnp.where(left == 0, 0, left), jnp.full(room, -1, "int32")
+    kept = lax.while_loop(goes_on, decide_tile, start)[2]
+    return jnp.pad(kept, (0, max_output - room), constant_values=-1)
 
 
 def _nms_lax(boxes: jax.Array, *others: jax.Array, max_output: int) -> list[jax.Array]:
