@@ -1,4 +1,6 @@
 // Decoding: for each instance, only the logits that its output pixels sample are computed.
+#include <functional>
+
 #include "cpu/kernels.h"
 #include "cpu/support/logistic.h"
 #include "cpu/support/mask_drawer.h"
@@ -45,8 +47,15 @@ class Logits {
                    (image_ * scene_.pixels() + int64_t(y) * scene_.width) * plan_.channels;
     const int32_t begin = x_.first[area_.x1], end = x_.second[area_.x2 - 1] + 1;
     Real* __restrict values = values_.data();
+    const int32_t* columns = x_.samples.data();
     for (int32_t i = begin; i < end; i += kWide) {
-      store(values + i, activations(row, &x_.samples[i], std::min(kWide, end - i)));
+      const int last = std::min(kWide, end - i) - 1;
+      // Pixels past the last are free when they lie beside it.
+      if (columns[i + last] - columns[i] == last && scene_.width - columns[i] >= kWide) {
+        store(values + i, activations(row + columns[i] * plan_.channels, std::identity()));
+      } else {
+        store(values + i, activations(row, [&](int j) { return columns[i + std::min(j, last)]; }));
+      }
     }
     // Only the outermost samples can lie outside a window that is applied first.
     if (x_.samples[begin] < kept_.x1) values[begin] = 0;
@@ -71,34 +80,21 @@ class Logits {
     values_.resize(x_.samples.size() + kWide);
   }
 
-  // The activated logits of `count` <= kWide pixels of a prototype row.
-  JAXOPS_INLINE V activations(const T* row, const int32_t* columns, int count) const {
+  // The activated logits of the pixels at `column(i)` in a prototype row.
+  template <class Column>
+  JAXOPS_INLINE V activations(const T* row, Column column) const {
     const int64_t k = plan_.channels, whole = k / kWide;
     const T* end = static_cast<const T*>(plan_.protos) + scene_.batch * scene_.pixels() * k;
-    const T* pixels[kWide];
-    V products[kWide];
+    V products[kWide] = {};
+    const auto add = [&](int64_t v, auto read) __attribute__((always_inline)) {
+      const T* first = row + v * kWide;
 #pragma GCC unroll 16
-    for (int i = 0; i < kWide; ++i) {
-      pixels[i] = row + columns[std::min(i, count - 1)] * k;
-      products[i] = V{};
-    }
-    for (int64_t v = 0; v < whole; ++v) {
-#pragma GCC unroll 16
-      for (int i = 0; i < kWide; ++i) {
-        prefetch(pixels[i] + v * kWide, scene_.width * k * sizeof(T));  // the next row
-        products[i] += load_as<Real>(pixels[i] + v * kWide) * coeffs_[v];
-      }
-    }
-    if (k % kWide) {
-#pragma GCC unroll 16
-      for (int i = 0; i < kWide; ++i) {
-        products[i] += load_first<Real>(pixels[i] + whole * kWide, k % kWide, end) * coeffs_[whole];
-      }
-    }
-    transpose<Real>(products);
-    V logits = products[0];
-#pragma GCC unroll 16
-    for (int i = 1; i < kWide; ++i) logits += products[i];
+      for (int i = 0; i < kWide; ++i) products[i] += read(first + column(i) * k) * coeffs_[v];
+    };
+    for (int64_t v = 0; v < whole; ++v) add(v, [](const T* from) { return load_as<Real>(from); });
+    if (k % kWide)
+      add(whole, [&](const T* from) { return load_first<Real>(from, k % kWide, end); });
+    const V logits = sum_each<Real>(products);
     return plan_.sigmoid ? sigmoid<Real>(logits, exp_minus_abs<Real>(logits)) : logits;
   }
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "cpu/kernels.h"
-#include "cpu/support/any.h"
+#include "cpu/support/lane_tests.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {

@@ -16,9 +16,9 @@ class Probabilities {
       : plan_(plan),
         threshold_(std::nextafter(Real(plan.threshold), Real(0))),
         row_(plan.mask_width + 2 + kLanes<Real>),
-        first_(plan.canvas.width),
-        second_(plan.canvas.width),
-        weights_(plan.canvas.width) {}
+        first_(plan.canvas.width + kLanes<Real>),
+        second_(plan.canvas.width + kLanes<Real>),
+        weights_(plan.canvas.width + kLanes<Real>) {}
 
   Real threshold() const { return threshold_; }
 

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "common/canvas.h"
-#include "cpu/support/any.h"
 #include "cpu/support/bytes.h"
+#include "cpu/support/lane_tests.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
 

@@ -172,6 +172,10 @@ JAXOPS_INLINE void store_elements(T* to, const Vec<Sum<T>>* from, int64_t count)
     for (int i = 0; i < count; ++i) to[i] = T(elements[i]);
     return;
   }
+  // The C library may write a long run without first reading the lines that it overwrites.
+  if (std::is_same_v<T, Sum<T>> && count * sizeof(T) >= 4096) {
+    return void(std::memcpy(static_cast<void*>(to), from, count * sizeof(T)));
+  }
   for (int64_t i = 0; i < count - lanes; i += lanes) store_as(to + i, from[i / lanes]);
   store_as(to + count - lanes, load<Vec<Sum<T>>>(elements + count - lanes));
 }
@@ -194,6 +198,22 @@ JAXOPS_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b, Pick) {
     return __builtin_shuffle(a, b, Mask<T>{Pick()(i)...});
 #endif
   }(std::make_integer_sequence<int, kLanes<T>>());
+}
+
+// Lane i of the result is the sum of `rows[i]`. Each step halves the vectors, so it takes a third
+// of the shuffles of a transpose.
+template <class T, int span = 1>
+JAXOPS_INLINE Vec<T> sum_each(Vec<T> (&rows)[kLanes<T>]) {
+  if constexpr (span < kLanes<T>) {
+    constexpr auto mix = [](int i) { return i & span ? i + kLanes<T> : i; };
+#pragma GCC unroll 8
+    for (int r = 0; r < kLanes<T> / span / 2; ++r) {
+      const Vec<T> a = rows[2 * r], b = rows[2 * r + 1], others = shuffle<T>(b, a, mix);
+      rows[r] = shuffle<T>(a, b, mix) + shuffle<T>(others, others, [](int i) { return i ^ span; });
+    }
+    return sum_each<T, 2 * span>(rows);
+  }
+  return rows[0];
 }
 
 // Transposes a square of vectors: first inside each 128-bit block, where shuffles are cheapest,

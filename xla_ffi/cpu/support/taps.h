@@ -9,7 +9,8 @@
 
 namespace jaxops::cpu::JAXOPS_ISA {
 
-// Interpolates `count` outputs from `values`, of which a whole vector past any tap may be read.
+// Interpolates `count` outputs from `values`. A whole vector may be read past any tap, and read or
+// written past the last output.
 template <class Real>
 JAXOPS_INLINE void interpolate(const Real* __restrict values, const int32_t* first,
                                const int32_t* second, const Real* weights, int32_t count,
@@ -19,7 +20,7 @@ JAXOPS_INLINE void interpolate(const Real* __restrict values, const int32_t* fir
   using V = Vec<Real>;
   constexpr int kWide = kLanes<Real>;
   // When enlarging, a vector of outputs reads from one vector of samples.
-  for (; x + kWide <= count && second[x + kWide - 1] - first[x] < kWide; x += kWide) {
+  for (; x < count && second[lesser(x + kWide, count) - 1] - first[x] < kWide; x += kWide) {
     const V near = load<V>(values + first[x]);
     const auto pick = [&](const int32_t* taps) {
       const auto lanes = load<Vec<int32_t, kWide>>(taps) - first[x];
@@ -40,18 +41,21 @@ struct Taps {
   std::vector<int32_t> samples;        // the grid pixels that any tap reads, ascending
   std::vector<int32_t> first, second;  // indices into `samples`
   std::vector<Real> weights;
+  int32_t outputs = 0;
 
-  void build(const Sampler<Real>& sampler, int32_t outputs) {
-    samples.clear(), first.clear(), second.clear(), weights.clear();
+  void build(const Sampler<Real>& sampler, int32_t count) {
+    outputs = count;
+    const size_t size = size_t(count) + kLanes<Real>;
+    samples.clear(), first.resize(size), second.resize(size), weights.resize(size);
     const auto index_of = [&](int32_t pixel) {
       if (samples.empty() || samples.back() < pixel) samples.push_back(pixel);
       return int32_t(samples.size() - (samples.back() == pixel ? 1 : 2));
     };
-    for (int32_t output = 0; output < outputs; ++output) {
+    for (int32_t output = 0; output < count; ++output) {
       const Tap<Real> tap = sampler.tap(output);
-      first.push_back(index_of(tap.first));
-      second.push_back(index_of(tap.second));
-      weights.push_back(tap.weight);
+      first[output] = index_of(tap.first);
+      second[output] = index_of(tap.second);
+      weights[output] = tap.weight;
     }
   }
 
@@ -59,7 +63,7 @@ struct Taps {
   std::pair<int32_t, int32_t> outputs_reading(int32_t begin, int32_t end) const {
     const auto count_below = [&](const std::vector<int32_t>& taps, int32_t pixel) {
       const auto below = [&](int32_t index) { return samples[index] < pixel; };
-      return int32_t(std::ranges::partition_point(taps, below) - taps.begin());
+      return int32_t(std::partition_point(taps.data(), taps.data() + outputs, below) - taps.data());
     };
     return {count_below(second, begin), count_below(first, end)};
   }
