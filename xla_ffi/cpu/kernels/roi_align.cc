@@ -1,4 +1,6 @@
 // Pooling. A task is some rows of bins of one box.
+#include <algorithm>
+
 #include "cpu/kernels.h"
 #include "cpu/kernels/roi_align/resampler.h"
 #include "cpu/support/bytes.h"
@@ -9,15 +11,36 @@ namespace {
 // A multiple of every vector's lanes, so that groups of transposed rows are full.
 constexpr int32_t kTaskRows = 16;
 
+struct Visit {
+  int64_t place, box;
+};
+
+// Each image's boxes by level, and then down the map, so that those which overlap find their
+// pixels in the cache.
+template <class Real>
+std::vector<Visit> visiting_order(const RoiPlan& plan) {
+  std::vector<Visit> order(plan.batch * plan.count);
+  for (int64_t box = 0; box < std::ssize(order); ++box) {
+    const int level = plan.level_of<Real>(box);
+    const Window reach = level < 0 ? Window{} : plan.reach<Real>(box, plan.levels[level]);
+    order[box] = {level * (int64_t{1} << 32) + reach.y1 + reach.y2, box};
+  }
+  for (auto first = order.begin(); first != order.end(); first += plan.count) {
+    std::ranges::sort(first, first + plan.count, {}, &Visit::place);
+  }
+  return order;
+}
+
 template <class T, class Pooled>
 class Pooler {
  public:
   using Real = Sum<Pooled>;
 
-  explicit Pooler(const RoiPlan& plan) : plan_(plan), resampler_(plan.channels) {}
+  Pooler(const RoiPlan& plan, const std::vector<Visit>& order)
+      : plan_(plan), order_(order), resampler_(plan.channels) {}
 
   void run(int64_t task) {
-    const int64_t parts = ceil_div(plan_.bin_rows, kTaskRows), box = task / parts;
+    const int64_t parts = ceil_div(plan_.bin_rows, kTaskRows), box = order_[task / parts].box;
     const int32_t first = int32_t(task % parts) * kTaskRows;
     const BinRange bins{first, lesser(first + kTaskRows, plan_.bin_rows)};
     const int64_t length = plan_.bin_columns * plan_.channels;
@@ -44,6 +67,7 @@ class Pooler {
 
  private:
   const RoiPlan& plan_;
+  const std::vector<Visit>& order_;
   Resampler<Real> resampler_;
   Weights<Real> rows_;
   int64_t box_ = -1;  // whose columns the resampler has
@@ -66,7 +90,8 @@ int64_t cost_of(const RoiPlan& plan) {
 void run(const RoiAlignPlan& plan, const Pool& pool) {
   const int64_t tasks = plan.batch * plan.count * ceil_div(plan.bin_rows, kTaskRows);
   visit_roi_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
-    parallel_tasks<Pooler<T, Pooled>>(pool, tasks, cost_of<Sum<Pooled>>(plan), plan);
+    parallel_tasks<Pooler<T, Pooled>>(pool, tasks, cost_of<Sum<Pooled>>(plan), plan,
+                                      visiting_order<Sum<Pooled>>(plan));
   });
 }
 
