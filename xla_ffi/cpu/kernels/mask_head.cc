@@ -17,6 +17,9 @@ constexpr int kGroup = 48;
 // Sums over pixels move to double after so many tiles, which bounds their error on any image.
 constexpr int kTilesPerFlush = 64;
 
+// The last rows of a tile are asked for just as the one before it ends.
+constexpr int kTilesAhead = 2;
+
 template <class T>
 class BandWorker {
   using Real = Sum<T>;
@@ -150,28 +153,28 @@ class BandWorker {
       group_ = std::span(reached_).subspan(first, std::min<int64_t>(kGroup, count - first));
       run_group(first > 0);
     }
+    for (int row = 0; count == 0 && row < kTileRows; ++row) prefetch_later_tile(row);
     if (gives_protos(op_)) store_proto_sums(count > 0);
   }
 
-  // Asks for one row of the next tile. A tile's rows are far apart and its products take long, so
+  // Asks for one row of a later tile. A tile's rows are far apart and its products take long, so
   // the processor does not see the pattern. The calls are spread between the products.
-  void prefetch_next_tile(int row) const {
-    const bool wraps = tile_.x2 == scene_.width;
-    const int64_t y = tile_.y1 + row + (wraps ? kTileRows : 0);
-    const int64_t pixel = image_ * scene_.pixels() + y * scene_.width + (wraps ? 0 : tile_.x2);
+  void prefetch_later_tile(int row) const {
+    int64_t x = tile_.x1 + kTilesAhead * kColumns, y = tile_.y1 + row;
+    if (x >= scene_.width) x = (x - scene_.width) / kColumns * kColumns, y += kTileRows;
+    const int64_t pixel = image_ * scene_.pixels() + y * scene_.width + x;
     const int64_t pixel_bytes = plan_.channels * sizeof(T);
     for (const void* array :
          {plan_.protos, plan_.protos_tangent, static_cast<const void*>(plan_.protos_out)}) {
       if (array) prefetch_bytes(array, pixel * pixel_bytes, kColumns * pixel_bytes);
     }
-    if (plan_.truth.is_id_map)
-      prefetch(plan_.truth.data, (pixel + kColumns) * element_bytes(plan_.truth.dtype));
+    if (plan_.truth.is_id_map) prefetch(plan_.truth.data, pixel * element_bytes(plan_.truth.dtype));
   }
 
   void run_group(bool follows_another) {
     int prefetched = follows_another ? kTileRows : 0;
     const auto prefetch_up_to = [&](int rows) {
-      while (prefetched < rows) prefetch_next_tile(prefetched++);
+      while (prefetched < rows) prefetch_later_tile(prefetched++);
     };
     prefetch_up_to(1);
     const int count = group_.size();
@@ -229,12 +232,13 @@ class BandWorker {
         const Member& member = members_[group_[i]];
         const Window window = hits_[i].window;
         V targets[kTileRows], total{};
+        CrossEntropies<Real> losses;
         truth_.read(member.target, targets);
 #pragma GCC unroll 4
         for (int r = 0; r < kTileRows; ++r) {
           V& value = values_[i * kTileRows + r];
           if constexpr (op == MaskOp::kLoss) {
-            total += keep(lanes_inside<Real>(window, r), cross_entropy<Real>(value, targets[r]));
+            losses.add(lanes_inside<Real>(window, r), value, targets[r]);
           } else if constexpr (op == MaskOp::kLossTangent) {
             total +=
                 keep(lanes_inside<Real>(window, r),
@@ -244,6 +248,7 @@ class BandWorker {
                          cross_entropy_slope<Real>(value, targets[r]) * member.weight);
           }
         }
+        if constexpr (op == MaskOp::kLoss) total = losses.total();
         if constexpr (gives_losses(op)) sums_[group_[i]] += total;
       }
     }

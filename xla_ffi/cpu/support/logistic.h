@@ -4,10 +4,18 @@
 
 #include <array>
 #include <limits>
+#include <numbers>
 
 #include "cpu/support/simd.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
+
+template <class Real>
+using Bits = Vec<std::make_unsigned_t<MaskLane<Real>>>;
+
+// Adding this rounds to an integer, and leaves it in the low bits.
+template <class Real>
+constexpr Real kRounder = Real(1.5) * Real(int64_t{1} << (std::numeric_limits<Real>::digits - 1));
 
 // Two Horner chains in x^2, since these loops wait on latency. The constant, which is the largest
 // term, is added last.
@@ -27,7 +35,6 @@ JAXOPS_INLINE Vec<Real> polynomial(Vec<Real> x, const std::array<Real, terms>& c
 template <class Real>
 JAXOPS_INLINE Vec<Real> exp_minus_abs(Vec<Real> z) {
   using Limits = std::numeric_limits<Real>;
-  using Bits = Vec<std::make_unsigned_t<MaskLane<Real>>>;
   static constexpr auto kSeries = [] {
     std::array<Real, sizeof(Real) == 4 ? 8 : 14> series{};
     double term = 1;
@@ -37,27 +44,33 @@ JAXOPS_INLINE Vec<Real> exp_minus_abs(Vec<Real> z) {
   // ln 2 in two parts, the first short enough for its product with m to be exact.
   constexpr Real kLn2High = sizeof(Real) == 4 ? 0x1.62ep-1 : 0x1.62e42feep-1;
   constexpr Real kLn2Low = sizeof(Real) == 4 ? 3.1946184945309415e-5 : 1.9082149292705877e-10;
-  // Adding this rounds to an integer, and leaves it in the low bits.
-  constexpr Real kRounder = Real(1.5) * Real(int64_t{1} << (Limits::digits - 1));
   constexpr Real kUnderflow = Real(0.6931) * (Limits::min_exponent - 1);
 
-  const Vec<Real> x = Vec<Real>(Bits(z) | Bits(splat(Real(-0.0))));
-  const Vec<Real> shifted = x * Real(1.4426950408889634) + kRounder, m = shifted - kRounder;
+  const Vec<Real> x = Vec<Real>(Bits<Real>(z) | Bits<Real>(splat(Real(-0.0))));
+  const Vec<Real> shifted = x * Real(1.4426950408889634) + kRounder<Real>;
+  const Vec<Real> m = shifted - kRounder<Real>;
   const Vec<Real> r = x - m * kLn2High - m * kLn2Low;
-  const Bits power = (Bits(shifted) + (Limits::max_exponent - 1)) << (Limits::digits - 1);
+  const auto power = (Bits<Real>(shifted) + (Limits::max_exponent - 1)) << (Limits::digits - 1);
   return keep(~(x < kUnderflow), polynomial<Real>(r, kSeries) * Vec<Real>(power));
 }
 
-// log(1 + e) = 2 atanh(s) for s = e / (2 + e), which is at most 1/3.
+// For q >= 0, log(1 + q) = m ln 2 + 2 atanh(s), where s = (1 + q - 2^m) / (1 + q + 2^m). The
+// nearest power of two makes |s| < 0.172.
 template <class Real>
-JAXOPS_INLINE Vec<Real> log1p_unit(Vec<Real> e) {
+JAXOPS_INLINE Vec<Real> log1p(Vec<Real> q) {
+  using Limits = std::numeric_limits<Real>;
   static constexpr auto kSeries = [] {
-    std::array<Real, sizeof(Real) == 4 ? 7 : 16> series{};
+    std::array<Real, sizeof(Real) == 4 ? 5 : 11> series{};
     for (size_t i = 0; i < series.size(); ++i) series[i] = Real(2.0 / (2 * i + 1));
     return series;
   }();
-  const Vec<Real> s = e / (Real(2) + e);
-  return s * polynomial<Real>(s * s, kSeries);
+  constexpr Real kRoot2 = std::numbers::sqrt2_v<Real>;
+  const auto exponent = Bits<Real>(q * kRoot2 + kRoot2) >> (Limits::digits - 1);
+  const auto power = Vec<Real>(exponent << (Limits::digits - 1));
+  const Vec<Real> m = Vec<Real>(exponent + Bits<Real>(splat(kRounder<Real>))) -
+                      (kRounder<Real> + (Limits::max_exponent - 1));
+  const Vec<Real> s = (q - (power - 1)) / (q + (power + 1));
+  return m * std::numbers::ln2_v<Real> + s * polynomial<Real>(s * s, kSeries);
 }
 
 template <class Real>
@@ -72,11 +85,22 @@ JAXOPS_INLINE void apply_sigmoid(Vec<Real>* values, Vec<Real>* scratch, int64_t 
   for (int64_t i = 0; i < count; ++i) values[i] = sigmoid<Real>(values[i], scratch[i]);
 }
 
-// softplus(z) - t z, arranged so that a confident, correct logit cancels nothing.
+// A sum of a few softplus(z) - t z, arranged so that a confident, correct logit cancels nothing.
+// They share one logarithm, of the product of their 1 + e.
 template <class Real>
-JAXOPS_INLINE Vec<Real> cross_entropy(Vec<Real> z, Vec<Real> t) {
-  return (keep(z > 0, splat(Real(1))) - t) * z + log1p_unit<Real>(exp_minus_abs<Real>(z));
-}
+class CrossEntropies {
+ public:
+  JAXOPS_INLINE void add(Mask<Real> counts, Vec<Real> z, Vec<Real> t) {
+    const Vec<Real> e = keep(counts, exp_minus_abs<Real>(z));
+    linear_ += keep(counts, (keep(z > 0, splat(Real(1))) - t) * z);
+    product_less_one_ += product_less_one_ * e + e;
+  }
+
+  JAXOPS_INLINE Vec<Real> total() const { return linear_ + log1p<Real>(product_less_one_); }
+
+ private:
+  Vec<Real> linear_{}, product_less_one_{};
+};
 
 // sigmoid(z) - t, likewise.
 template <class Real>

@@ -6,7 +6,8 @@ namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
 template <int rows, int vectors, class Real>
-JAXOPS_INLINE void multiply_block(const Matmul<Real>& m, int64_t row, int64_t column) {
+void multiply_block(const Matmul<Real>& product, int64_t row, int64_t column) {
+  const Matmul<Real> m = product;  // a copy, which no store can change
   Vec<Real>* c = m.c + row * m.vectors + column;
   Vec<Real> sums[rows][vectors];
 #pragma GCC unroll 32
@@ -36,21 +37,27 @@ JAXOPS_INLINE void multiply_block(const Matmul<Real>& m, int64_t row, int64_t co
   }
 }
 
-// Blocks of at most twelve sums, which with their factors fill sixteen registers.
+// The rows of a block whose sums and factors fill the registers: 32 with AVX-512, or else 16.
+constexpr int tallest(int vectors) {
+  if (kVectorBytes == 64) return vectors > 2 ? 5 : 8;
+  return vectors > 2 ? 3 : 4;
+}
+
+// In blocks of equal height, since a short one waits on the latency of its few sums.
 template <int vectors, class Real>
 JAXOPS_INLINE void multiply_columns(const Matmul<Real>& m, int64_t column) {
-  constexpr int tall = vectors > 2 ? 3 : 4;
-  int64_t row = 0;
-  // Two blocks of two rows hide latency better than one of three and one of one.
-  for (; m.rows - row >= tall && m.rows - row != tall + 1; row += tall) {
-    multiply_block<tall, vectors>(m, row, column);
+  constexpr int tall = tallest(vectors);
+  static constexpr auto kBlocks = []<int... i>(std::integer_sequence<int, i...>) {
+    return std::array{multiply_block<i + 1, vectors, Real>...};
+  }(std::make_integer_sequence<int, tall>());
+  for (int64_t row = 0, left = m.rows, block; left > 0; row += block, left -= block) {
+    block = left <= tall ? left : lesser<int64_t>(tall, left / 2);
+    kBlocks[block - 1](m, row, column);
   }
-  for (; m.rows - row >= 2; row += 2) multiply_block<2, vectors>(m, row, column);
-  if (row < m.rows) multiply_block<1, vectors>(m, row, column);
 }
 
 template <class Real>
-JAXOPS_INLINE void multiply_all(const Matmul<Real> m) {
+JAXOPS_INLINE void multiply_all(const Matmul<Real>& m) {
   int64_t column = 0;
   for (; column + 4 <= m.vectors; column += 4) multiply_columns<4>(m, column);
   switch (m.vectors - column) {

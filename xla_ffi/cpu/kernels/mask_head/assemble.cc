@@ -12,6 +12,9 @@ namespace {
 // Longer rows of prototypes are staged a span at a time.
 constexpr int64_t kStagedBytes = 24 << 10;
 
+// Logits that are gathered from several windows before they are activated.
+constexpr int64_t kBatchVectors = 32;
+
 // A result this large is fresh memory. Cleared in order, each page is still in the cache from its
 // fault, where bands would come back to it many times from far away.
 constexpr int64_t kFreshBytes = 32 << 20;
@@ -32,8 +35,8 @@ class PlaneAssembler {
         span_(clip<int64_t>(kStagedBytes / sizeof(V) / greater<int64_t>(plan.channels, 1), 1,
                             ceil_div(scene_.width, kWide))),
         staged_(span_ * vectors_ * kWide),
-        logits_(span_),
-        exponentials_(span_) {}
+        logits_(span_ + kBatchVectors),
+        exponentials_(span_ + kBatchVectors) {}
 
   void run(int64_t task) {
     const Window band = bands_.area(scene_, task % bands_.count);
@@ -41,15 +44,17 @@ class PlaneAssembler {
     enter(band);
     for (int32_t y = band.y1; y < band.y2; ++y) {
       int64_t left = scene_.width, right = 0;
+      crossed_.clear();
       for (const Member& member : members_) {
-        if (!member.window.contains(member.window.x1, y)) continue;
+        if (y < member.window.y1 || y >= member.window.y2) continue;
         left = lesser<int64_t>(left, member.window.x1);
         right = greater<int64_t>(right, member.window.x2);
+        crossed_.push_back(&member);
       }
       for (int64_t begin = left / kWide; begin * kWide < right; begin += span_) {
         const int64_t end = std::min(begin + span_, ceil_div(right, kWide));
         stage(y, begin, end);
-        for (size_t m = 0; m < members_.size(); ++m) write_span(m, y, begin, end);
+        write_spans(y, begin, end);
       }
     }
   }
@@ -103,19 +108,42 @@ class PlaneAssembler {
     }
   }
 
-  void write_span(size_t m, int32_t y, int64_t staged_begin, int64_t staged_end) {
-    const Window window = members_[m].window;
-    const int64_t first = window.x1 / kWide, last = ceil_div(window.x2, kWide),
-                  width = scene_.width;
-    const int64_t begin = std::max(first, staged_begin), end = std::min(last, staged_end),
-                  count = end - begin;
-    if (y < window.y1 || y >= window.y2 || count <= 0) return;
-    T* row = members_[m].plane + y * width;
-    prefetch_bytes(row + begin * kWide, 0, count * kWide * sizeof(T));
-    V* values = logits_.data();
-    multiply_row(reinterpret_cast<const Real*>(coeffs_.data() + m * vectors_), plan_.channels,
-                 staged_.data() + begin - staged_begin, span_, count, values);
-    if (plan_.sigmoid) apply_sigmoid<Real>(values, exponentials_.data(), count);
+  // The vectors of pixels in a window, among those that are staged.
+  static std::pair<int64_t, int64_t> vectors_of(Window window, int64_t begin, int64_t end) {
+    return {greater<int64_t>(window.x1 / kWide, begin), lesser(ceil_div(window.x2, kWide), end)};
+  }
+
+  // Most windows are a vector or two wide. So several take each step together, which gives the
+  // processor independent chains to overlap.
+  void write_spans(int32_t y, int64_t staged_begin, int64_t staged_end) {
+    for (size_t next = 0, written = 0; next < crossed_.size();) {
+      int64_t count = 0;
+      for (; next < crossed_.size() && count < kBatchVectors; ++next) {
+        const Member& member = *crossed_[next];
+        const auto [begin, end] = vectors_of(member.window, staged_begin, staged_end);
+        if (begin >= end) continue;
+        prefetch_bytes(member.plane + int64_t(y) * scene_.width, 0, scene_.width * sizeof(T));
+        const V* coeffs = coeffs_.data() + (&member - members_.data()) * vectors_;
+        multiply_row(reinterpret_cast<const Real*>(coeffs), plan_.channels,
+                     staged_.data() + begin - staged_begin, span_, end - begin,
+                     logits_.data() + count);
+        count += end - begin;
+      }
+      if (plan_.sigmoid) apply_sigmoid<Real>(logits_.data(), exponentials_.data(), count);
+      for (V* values = logits_.data(); written < next; ++written) {
+        const auto [begin, end] = vectors_of(crossed_[written]->window, staged_begin, staged_end);
+        if (begin >= end) continue;
+        write_span(*crossed_[written], y, begin, end, values);
+        values += end - begin;
+      }
+    }
+  }
+
+  void write_span(const Member& member, int32_t y, int64_t begin, int64_t end, V* values) const {
+    const Window window = member.window;
+    const int64_t first = window.x1 / kWide, last = ceil_div(window.x2, kWide);
+    const int64_t width = scene_.width, count = end - begin;
+    T* row = member.plane + y * width;
     if (begin == first) {
       zero(row, first * kWide);
       values[0] = keep(lanes_between<Real>(window.x1 % kWide, kWide), values[0]);
@@ -138,8 +166,9 @@ class PlaneAssembler {
 
   int64_t image_ = 0;
   std::vector<Member> members_;
-  std::vector<V> coeffs_;  // a row for each member
-  std::vector<V> staged_;  // [channel][pixel]
+  std::vector<const Member*> crossed_;  // by the row
+  std::vector<V> coeffs_;               // a row for each member
+  std::vector<V> staged_;               // [channel][pixel]
   std::vector<V> logits_, exponentials_;
 };
 
