@@ -132,7 +132,8 @@ def roi_align(
     ratio = _arguments.integer(_CALLER, "sampling_ratio", sampling_ratio)
     if ratio > primitives.MAX_SAMPLING_RATIO:
         raise ValueError(
-            f"{_CALLER}: sampling_ratio must be at most {primitives.MAX_SAMPLING_RATIO}, got {ratio}"
+            f"{_CALLER}: sampling_ratio must be at most {primitives.MAX_SAMPLING_RATIO}, "
+            f"got {ratio}"
         )
     if _arguments.is_traced(aligned):
         raise TypeError(f"{_CALLER}: aligned must be static, got {_arguments.describe(aligned)}")

@@ -123,8 +123,8 @@ def test_a_nan_goes_only_where_it_is_read(implementation, ratio):
 @pytest.mark.parametrize("aligned", [False, True])
 def test_wild_boxes(implementation, ratio, aligned):
     options = dict(output_size=2, sampling_ratio=ratio, aligned=aligned)
-    nothing = [[np.nan, 0, 4, 4], [0, 0, np.inf, 4], [0, 0, 4, -np.inf], [-np.inf, 0, 4, 4],
-               [50, 0, 60, 4], [0, -90, 4, -80], [1e30, 1e30, 2e30, 2e30], [-3e38, 0, 3e38, 4]]  # fmt: skip
+    nothing = [[np.nan, 0, 4, 4], [0, 0, np.inf, 4], [0, 0, 4, -np.inf], [-np.inf, 0, 4, 4]]
+    nothing += [[50, 0, 60, 4], [0, -90, 4, -80], [1e30, 1e30, 2e30, 2e30], [-3e38, 0, 3e38, 4]]
     vast = [[0, 0, 1e30, 1e30], [-1e30, -1e30, 1e30, 1e30], [-1e30, 1, 1e30, 3], [1, -3e38, 3, 2]]
     plain = [[2, 2, 2, 2], [4, 3, 1, 1], [1, 1, 1, 4], [-5000, 1, 7000, 3], [0, 0, 9000, 9000]]
     boxes, features = np.float32(nothing + vast + plain), pattern((5, 6, 2)) + 1

@@ -15,12 +15,15 @@ from jaxops._primitives.definition import Op
 from jaxops._primitives.iou import pairwise_iou
 from jaxops._primitives.lowering import CustomCall
 
-_TILE = 128
+_TILE = 256
 
 
-def _candidate_scores(boxes: jax.Array, scores: jax.Array, floor: jax.Array) -> jax.Array:
-    """-inf for a box that is no candidate, since no candidate has that score."""
-    return jnp.where((scores > floor[..., None]) & jnp.isfinite(boxes).all(-1), scores, -jnp.inf)
+def _order(boxes: jax.Array, scores: jax.Array, floor: jax.Array) -> jax.Array:
+    """The candidates from the best to the worst, and then -1."""
+    is_candidate = (scores > floor[..., None]) & jnp.isfinite(boxes).all(-1)
+    places = lax.broadcasted_iota("int32", scores.shape, scores.ndim - 1)
+    keys, order = lax.sort((jnp.where(is_candidate, -scores, jnp.inf), places), is_stable=True)
+    return jnp.where(keys < jnp.inf, order, -1)
 
 
 def _suppress_image(
@@ -31,7 +34,7 @@ def _suppress_image(
     *classes: jax.Array,
     max_output: int,
 ) -> jax.Array:
-    """Decides the best candidates that are left, a tile at a time, until none is left."""
+    """Decides the candidates in order, a tile at a time."""
     if 0 in (max_output, scores.size):
         return jnp.full(max_output, -1, "int32")
     room, tile_size = (jax.core.min_dim(size, scores.size) for size in (max_output, _TILE))
@@ -43,9 +46,9 @@ def _suppress_image(
         return struck
 
     def decide_tile(state: Any) -> Any:
-        count, left, kept = state
-        best, tile = lax.top_k(left, tile_size)
-        free = (best > -jnp.inf) & ~(strikes(kept, tile) & (kept >= 0)[:, None]).any(0)
+        first, count, kept = state
+        tile = lax.dynamic_slice_in_dim(order, first, tile_size)
+        free = (tile >= 0) & ~(strikes(kept, tile) & (kept >= 0)[:, None]).any(0)
         among = jnp.triu(strikes(tile, tile), 1)
         # Each pass settles at least the next box in order, and most settle many.
         alive, _ = lax.while_loop(
@@ -55,15 +58,14 @@ def _suppress_image(
         )
         ranks = alive.cumsum(dtype="int32")
         kept = kept.at[jnp.where(alive, count + ranks - 1, room)].set(tile, mode="drop")
-        return count + ranks[-1], left.at[tile].set(-jnp.inf), kept
+        return first + jnp.int32(tile_size), count + ranks[-1], kept
 
     def goes_on(state: Any) -> jax.Array:
-        count, left, _ = state
-        return (count < room) & (left.max() > -jnp.inf)
+        first, count, _ = state
+        return (count < room) & (order[first] >= 0)
 
-    left = _candidate_scores(boxes, scores, floor)
-    # `top_k` would put 0 before -0, and they tie.
-    start = jnp.int32(0), jnp.where(left == 0, 0, left), jnp.full(room, -1, "int32")
+    order = jnp.pad(_order(boxes, scores, floor), (0, tile_size), constant_values=-1)
+    start = jnp.int32(0), jnp.int32(0), jnp.full(room, -1, "int32")
     kept = lax.while_loop(goes_on, decide_tile, start)[2]
     return jnp.pad(kept, (0, max_output - room), constant_values=-1)
 
@@ -79,9 +81,7 @@ def _nms_lax(boxes: jax.Array, *others: jax.Array, max_output: int) -> list[jax.
 def _with_order(*operands: jax.Array) -> list[jax.Array]:
     """XLA's sort uses the whole GPU, where the kernel has one block for each image."""
     boxes, scores, _, floor, *_ = operands
-    places = lax.broadcasted_iota("int32", scores.shape, scores.ndim - 1)
-    keys, order = lax.sort((-_candidate_scores(boxes, scores, floor), places), is_stable=True)
-    return [*operands, jnp.where(keys < jnp.inf, order, -1)]
+    return [*operands, _order(boxes, scores, floor)]
 
 
 def _nms_call(

@@ -149,16 +149,17 @@ def _weighted(weight: jax.Array, values: jax.Array) -> jax.Array:
     return jnp.where(weight[..., None] > 0, weight[..., None] * values.astype(weight.dtype), 0)
 
 
-def _gather(features: jax.Array, chunk: _Chunk) -> jax.Array:
+def _gather(dtype: Any, features: jax.Array, chunk: _Chunk) -> jax.Array:
+    """`features` has the bits of `dtype`."""
     _, columns, rows = chunk
     if 0 in features.shape:
         features = jnp.zeros((1, 1, features.shape[-1]), features.dtype)
     terms = (
         _weighted(
             rows.weights[:, :, None, y] * columns.weights[:, None, :, x],
-            features.at[rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]].get(
-                **_IN_BOUNDS
-            ),
+            features.at[rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]]
+            .get(**_IN_BOUNDS)
+            .view(dtype),
         )
         for y, x in itertools.product(range(rows.pixels.shape[-1]), repeat=2)
     )
@@ -176,10 +177,13 @@ def pool(
     maps: Sequence[jax.Array], regions: jax.Array, levels: jax.Array, shape: Any, ratio: int
 ) -> jax.Array:
     """The bins, of `shape` and in the regions' dtype."""
-    rank = levels.ndim - 1
+    rank, dtype = levels.ndim - 1, maps[0].dtype
+    gather = _batched(functools.partial(_gather, dtype), rank)
+    if dtype == jnp.bfloat16:  # or XLA's CPU back end widens the whole of each map first
+        maps = [features.view("uint16") for features in maps]
 
     def add(pooled: jax.Array, level: jax.Array, chunk: _Chunk) -> jax.Array:
-        gathers = [functools.partial(_batched(_gather, rank), features) for features in maps]
+        gathers = [functools.partial(gather, features) for features in maps]
         place = _batched(
             lambda pooled, values, c: pooled.at[c.bins].add(values, **_IN_BOUNDS), rank
         )
