@@ -22,11 +22,49 @@ struct PoolParams {
   Divider<int64_t> along_packs, along_columns, along_rows, boxes;
 };
 
+// The taps of a bin that has few, as any with two samples does. Finding a tap takes about fifty
+// instructions, and only with a table can a thread have several loads in flight.
+template <class Real>
+struct FewTaps {
+  static constexpr int kMost = 4;
+  int32_t count, pixels[kMost];  // those past `count` are still on the map
+  Real weights[kMost];
+
+  __device__ bool is_whole() const { return count > 0 && count <= kMost; }
+
+  __device__ void fill(const BinSamples<Real>& samples, int32_t size) {
+    int32_t found = 0;
+    if (samples.count <= kMost) {
+      samples.for_each_tap(0, size, [&](int32_t pixel, Real weight) {
+        for (int i = found; i < kMost; ++i) pixels[i] = pixel, weights[i] = weight;
+        ++found;
+      });
+    }
+    count = found;
+  }
+
+  template <int channels, class T>
+  __device__ __forceinline__ void add(Real (&sums)[channels], const T* line, int64_t pitch) const {
+    Real values[kMost][channels];
+#pragma unroll
+    for (int i = 0; i < kMost; ++i) load_channels(values[i], line + pixels[i] * pitch);
+#pragma unroll
+    for (int i = 0; i < kMost; ++i) {
+#pragma unroll
+      for (int c = 0; c < channels; ++c) {
+        // Not a weight of zero, which would turn an infinity into a NaN.
+        sums[c] = i < count ? sums[c] + weights[i] * values[i][c] : sums[c];
+      }
+    }
+  }
+};
+
 template <class T, class Pooled, int count>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     roi_align_kernel(const __grid_constant__ PoolParams params) {
   using Real = Sum<Pooled>;
   __shared__ BinSamples<Real> samples[2][kPatchSide];
+  __shared__ FewTaps<Real> column_taps[kPatchSide];
   const RoiPlan& plan = params.plan;
   const int32_t items =
       params.patch_rows * params.patch_columns.divisor * params.patch_packs.divisor;
@@ -44,6 +82,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       samples[axis][place] = level < 0 ? BinSamples<Real>{}
                                        : plan.axis_of<Real>(box, map, axis)
                                              .template samples<Real>((axis ? top : left) + place);
+      if (axis == 0) column_taps[place].fill(samples[0][place], map.width);
     }
     __syncthreads();
 
@@ -58,14 +97,19 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       if (pack >= params.packs || left + column >= plan.bin_columns || top + row >= plan.bin_rows) {
         continue;
       }
-      const BinSamples<Real> across = samples[0][column], down = samples[1][row];
+      const BinSamples<Real> down = samples[1][row];
+      const FewTaps<Real> few = column_taps[column];
       Real sums[count] = {};
       down.for_each_tap(0, map.height, [&](int32_t y, Real y_weight) {
         const T* line = image + y * pitch + pack * count;
         Real line_sums[count] = {};
-        across.for_each_tap(0, map.width, [&](int32_t x, Real x_weight) {
-          add_channels(line_sums, x_weight, line + x * plan.channels);
-        });
+        if (few.is_whole()) {
+          few.add(line_sums, line, plan.channels);
+        } else {
+          samples[0][column].for_each_tap(0, map.width, [&](int32_t x, Real x_weight) {
+            add_channels(line_sums, x_weight, line + x * plan.channels);
+          });
+        }
 #pragma unroll
         for (int c = 0; c < count; ++c) sums[c] += y_weight * line_sums[c];
       });

@@ -31,17 +31,25 @@ __device__ __forceinline__ void store_channels(T* to, const Real (&sums)[count])
 }
 
 template <int count, class T, class Real>
-__device__ __forceinline__ void add_channels(Real (&sums)[count], Real weight, const T* from) {
+__device__ __forceinline__ void load_channels(Real (&values)[count], const T* from) {
   if constexpr (count % 2) {
 #pragma unroll
-    for (int c = 0; c < count; ++c) sums[c] += weight * Real(from[c]);
+    for (int c = 0; c < count; ++c) values[c] = Real(from[c]);
   } else {
     Pack<T, count> pack;
     const auto bits = __ldg(reinterpret_cast<const Word<sizeof pack>*>(from));
     memcpy(&pack, &bits, sizeof pack);
 #pragma unroll
-    for (int c = 0; c < count; ++c) sums[c] += weight * Real(pack.lanes[c]);
+    for (int c = 0; c < count; ++c) values[c] = Real(pack.lanes[c]);
   }
+}
+
+template <int count, class T, class Real>
+__device__ __forceinline__ void add_channels(Real (&sums)[count], Real weight, const T* from) {
+  Real values[count];
+  load_channels(values, from);
+#pragma unroll
+  for (int c = 0; c < count; ++c) sums[c] += weight * values[c];
 }
 
 template <class T, class Pooled>
