@@ -5,7 +5,7 @@ ARGS ?=
 # Without a GPU, only the targets that check the CUDA build wait for one.
 ifeq ($(origin JAXOPS_CUDA),undefined)
 export JAXOPS_CUDA := $(if $(shell command -v nvidia-smi),AUTO,OFF)
-test-all test-versions test-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
+test-all test-versions test-gpu-compiler bench-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
 endif
 
 # A first look needs only the instruction set of this machine, which is a third of the build.
@@ -21,7 +21,7 @@ export PATH := $(PATH):$(BIN)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
 .PHONY: demo train test test-all bench lint format package develop host-cuda sanitize clang-check \
-	mac-check nvcc-check wheel test-versions test-gpu-compiler test-install gpu-check
+	mac-check nvcc-check wheel test-versions test-gpu-compiler bench-gpu-compiler test-install gpu-check
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -110,6 +110,9 @@ test-versions: wheel host-cuda
 
 test-gpu-compiler: wheel host-cuda
 	scripts/test-versions gpu-compiler "$(PYTHON)" "$(filter-out 0.10.2,$(JAX))" $(ARGS)
+
+bench-gpu-compiler: wheel
+	scripts/test-versions gpu-figures "$(PYTHON)" 0.11.2 $(ARGS)
 
 test-install: wheel
 	scripts/test-install "$(PYTHON)" $(ARGS)

@@ -1,11 +1,14 @@
-"""Runs benchmark suites, prints their tables, and writes JSON and plots."""
+"""Runs benchmark suites, prints their tables, and writes the results as JSON."""
 
 import argparse
+import ctypes
 import json
 import os
 import pathlib
 import platform
 import re
+import subprocess
+import sys
 from typing import Any
 
 # PyTorch's threads would otherwise spin on after its turn, and slow the next contender.
@@ -16,6 +19,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 import torch
+import torchvision
 
 import jaxops
 from benchmarks import (
@@ -26,6 +30,8 @@ from benchmarks import (
     models,
     movement,
     overhead,
+    publish,
+    regions,
     report,
     sweep,
     timing,
@@ -37,64 +43,102 @@ from examples.coco import CocoError
 SUITES = {
     "movement": movement.workloads,
     "head": mask_head.workloads,
-    "coverage": mask_head.coverage_workloads,
+    "regions": regions.workloads,
     "detection": detection.workloads,
     "coco": detection.coco_workloads,
     "models": models.workloads,
+    "coverage": mask_head.coverage_workloads,
+    "growth": regions.growth_workloads,
     "fusion": fusion.workloads,
-    "overhead": overhead.workloads,
     "layouts": sweep.layout_workloads,
     "sizes": sweep.size_workloads,
+    "overhead": overhead.workloads,
 }
+
+_PR_SET_THP_DISABLE = 41
+
+
+def _setting(path: str, pattern: str) -> str | None:
+    file = pathlib.Path(path)
+    found = file.exists() and re.search(pattern, file.read_text())
+    return found[1] if found else None
 
 
 def _machine() -> dict[str, Any]:
-    huge_pages = pathlib.Path("/sys/kernel/mm/transparent_hugepage/enabled")
     return {
         "device": jax.devices()[0].device_kind,
-        "architecture": platform.machine(),
+        "processor": _setting("/proc/cpuinfo", r"model name\s*: (.*)") or platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
-        "transparent_huge_pages": huge_pages.read_text().strip() if huge_pages.exists() else None,
-        **{module.__name__: module.__version__ for module in (jax, torch, np)},
+        "transparent_huge_pages": _setting(
+            "/sys/kernel/mm/transparent_hugepage/enabled", r"\[(\w+)"
+        ),
+        **{module.__name__: module.__version__ for module in (jax, torch, torchvision, np)},
         "jaxops": jaxops.build_info(),
     }
 
 
-def main() -> None:
+def _options() -> tuple[argparse.Namespace, Settings]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--headline", action="store_true", help="only the README's figures")
+    parser.add_argument("--suites", nargs="+", choices=SUITES)
     parser.add_argument("--coco", type=pathlib.Path, help="take boxes from this annotation file")
     parser.add_argument("--match", default="", help="time only workloads that match this regex")
     parser.add_argument("--seconds", type=float, default=1, help="for each workload, at least")
     parser.add_argument("--no-torch-compile", action="store_true")
+    parser.add_argument("--no-huge-pages", action="store_true", help="for any contender")
     parser.add_argument("--out", type=pathlib.Path, default=pathlib.Path("build/bench"))
     options = parser.parse_args()
-
     try:
-        settings = Settings(Boxes(options.coco), not options.no_torch_compile)
+        return options, Settings(Boxes(options.coco), not options.no_torch_compile)
     except CocoError as error:
         parser.error(str(error))
+
+
+def _with_huge_pages_for(who: str, out: pathlib.Path) -> list[report.Row]:
+    """The headline rows, in a process of their own, since glibc reads its setting at start-up."""
+    command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--out", str(out / who)]
+    command += ["--suites", *publish.HEADLINE_SUITES]
+    command += ["--match", "|".join(f"^{row}" for _, row, _ in publish.HEADLINES)]
+    command += ["--no-huge-pages"] * (who == "neither")
+    tunables = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if who == "both" else {}
+    print(f"\n# With huge pages for {who}", flush=True)
+    subprocess.run(command, env=os.environ | tunables, check=True)
+    results = json.loads((out / who / "results.json").read_text())
+    return [row for suite in publish.HEADLINE_SUITES for row in results[suite]]
+
+
+def main() -> None:
+    options, settings = _options()
+    if options.no_huge_pages:
+        ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    suites, match = options.suites or list(SUITES), options.match
+    is_whole = not (options.suites or match)
+    if options.headline and is_whole:
+        suites = publish.HEADLINE_SUITES + publish.STEP_SUITES
+        match = "|".join(f"^{row}|^{step}" for _, row, step in publish.HEADLINES)
+
     options.out.mkdir(parents=True, exist_ok=True)
-    machine, results = _machine(), dict[str, list[report.Row]]()
-    print(machine, "\nTimes are medians in ms, with half the interquartile range.")
-    for suite in options.suites:
-        chosen = (w for w in SUITES[suite](settings) if re.search(options.match, w.name))
-        results[suite] = rows = [timing.measure(workload, options.seconds) for workload in chosen]
+    results: report.Results = {"machine": _machine()}
+    print(results["machine"], "\nTimes are medians, with half the interquartile range.")
+
+    def keep(name: str, rows: list[report.Row]) -> None:
+        results[name] = rows
+        (options.out / "results.json").write_text(publish.dumped(results))
+
+    for suite in suites:
+        chosen = (w for w in SUITES[suite](settings) if re.search(match, w.name))
+        rows = [timing.measure(workload, options.seconds) for workload in chosen]
         for row in rows:
             row["floor_ms"] = floors.floor_ms(row["bytes_moved"], row["flops"])
         print(f"\n## {suite}\n{report.table(rows)}", flush=True)
-        (options.out / "results.json").write_text(
-            json.dumps({"machine": machine, **results}, indent=1)
-        )
-
-    if headline := results.get("movement", []) + results.get("head", []):
-        report.plot_speed_ups(headline, options.out / "speed-ups.png")
-    if results.get("coverage"):
-        report.plot_coverage(results["coverage"], options.out / "coverage.png")
-    missed = [
-        line for rows in results.values() for row in rows for line in report.missed_goals(row)
-    ]
-    print(f"\nGoals missed: {len(missed)}", *missed, f"Written to {options.out}", sep="\n")
+        keep(suite, rows)
+    missed = report.missed_goals(results)
+    if is_whole:
+        for who, name in publish.HUGE_PAGES.items():
+            keep(name, _with_huge_pages_for(who, options.out))
+        print("", publish.huge_pages(results), publish.headline(results), sep="\n\n")
+    print(f"\nGoals missed: {len(missed)}", *("; ".join(line) for line in missed), sep="\n")
+    print(f"Written to {options.out}")
 
 
 if __name__ == "__main__":

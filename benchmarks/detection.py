@@ -1,5 +1,6 @@
 """From a detector's raw output to masks and to COCO's strings."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import torch
+import torchvision
 
 import jaxops
 from benchmarks import plain_detection as plain
 from benchmarks.peers import Settings
-from benchmarks.timing import Contender, Workload, both_implementations, jitted
+from benchmarks.timing import LEVEL, Contender, Workload, both_implementations, jitted
 
 INSTANCES, INPUT, IMAGE, GRID = 100, 640, (480, 640), 160
 
@@ -26,7 +29,9 @@ def _clusters(settings: Settings, count: int, candidates: int, jitter: float) ->
     return np.float32(boxes), np.float32(scores), rng.integers(0, 80, 30, np.int32)[of]
 
 
-def _nms(name: str, operands: tuple[Any, ...], max_output: int, goal: float) -> Workload:
+def _nms(
+    settings: Settings, name: str, operands: tuple[Any, ...], max_output: int, goal: float
+) -> Workload:
     def ours(boxes: Any, scores: Any, classes: Any) -> jax.Array:
         options: Any = {"iou_threshold": 0.7, "score_threshold": 0.25, "classes": classes}
         return jaxops.nms(boxes, scores, max_output, **options).indices
@@ -34,9 +39,21 @@ def _nms(name: str, operands: tuple[Any, ...], max_output: int, goal: float) -> 
     contenders = both_implementations(ours, *operands)
     for label, form in [("jnp", plain.nms_by_loop), ("careful JAX", plain.nms_by_tiles)]:
         contenders[label] = jitted(functools.partial(form, max_output=max_output), *operands)
+
+    def in_torch(boxes: Any, scores: Any, classes: Any) -> Any:
+        (at,) = (scores > 0.25).nonzero(as_tuple=True)
+        kept = at[torchvision.ops.batched_nms(boxes[at], scores[at], classes[at], 0.7)[:max_output]]
+        return torch.nn.functional.pad(kept, (0, max_output - len(kept)), value=-1)
+
+    contenders |= settings.torch(
+        in_torch, *operands, compiled=torch.compile(in_torch, dynamic=True)
+    )
     kept = int((contenders["jaxops"].run() >= 0).sum())
     return Workload(
-        f"nms, {name}, {kept} kept", contenders, goals={"jnp": goal, "careful JAX": goal}
+        f"nms, {name}, {kept} kept",
+        contenders,
+        goals={"jnp": goal, "careful JAX": goal},
+        lax_goal=LEVEL,
     )
 
 
@@ -49,23 +66,43 @@ def _blobs(side: int) -> np.ndarray:
     )
 
 
+def _torch_paste(masks: Any, boxes: np.ndarray) -> Any:
+    """As detectron2 does on a CPU: `grid_sample` for each mask, around its box only."""
+    pasted = torch.zeros(len(masks), INPUT, INPUT, dtype=torch.bool, device=masks.device)
+    for i, (x1, y1, x2, y2) in enumerate(boxes.tolist()):
+        columns, rows = (
+            slice(max(int(a) - 1, 0), min(int(b) + 2, INPUT)) for a, b in [(x1, x2), (y1, y2)]
+        )
+        x, y = (
+            (torch.arange(at.start, at.stop, device=masks.device) + 0.5 - a) / (b - a) * 2 - 1
+            for at, a, b in [(columns, x1, x2), (rows, y1, y2)]
+        )
+        grid = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)[None]
+        values = torch.nn.functional.grid_sample(masks[i, None, None], grid, align_corners=False)
+        pasted[i, rows, columns] = values[0, 0] >= 0.5
+    return pasted
+
+
 def workloads(settings: Settings) -> Iterator[Workload]:
-    yield _nms("5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300, 15)
-    yield _nms("366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300, 10)
-    yield _nms("4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000, 8)
+    yield _nms(settings, "5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300, 15)
+    yield _nms(settings, "366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300, 10)
+    yield _nms(settings, "4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000, 8)
     operands, size = (_blobs(28), settings.boxes.sample(INSTANCES) * INPUT), (INPUT, INPUT)
+    eager = Settings(settings.boxes, compile_torch=False)  # each box would be compiled anew
     yield Workload(
         "paste_masks, 100 of 28x28 to 640x640",
         both_implementations(functools.partial(jaxops.paste_masks, size=size), *operands)
-        | {"careful JAX": jitted(functools.partial(plain.paste, size=size), *operands)},
+        | {"careful JAX": jitted(functools.partial(plain.paste, size=size), *operands)}
+        | eager.torch(lambda masks: _torch_paste(masks, operands[1]), operands[0]),
         INSTANCES * INPUT**2,
         tolerance=1e-4,
         goals={"careful JAX": 15},
+        lax_goal=LEVEL,
     )
 
 
 def _then(first: Contender, finish: Callable[[Any], Any]) -> Contender:
-    return Contender(lambda: finish(first.run()), first.temporary_bytes)
+    return dataclasses.replace(first, run=lambda: finish(first.run()))
 
 
 def _to_strings(function: Callable[..., Any], *operands: Any) -> dict[str, Contender]:

@@ -1,33 +1,32 @@
 """The machine's limits, measured without jaxops, and the least time that they allow a workload."""
 
 import functools
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+import torch
 
-from benchmarks.timing import interleaved, jitted
+from benchmarks.peers import TORCH_DEVICE, finished
+from benchmarks.timing import jitted, seconds_of
+
+_SMALLEST, _LARGEST = 12, 28  # powers of two
 
 
 def _best_seconds(run: Callable[[], object]) -> float:
-    return min(interleaved({"run": run}, 0.5)["run"])
+    times = [seconds_of(run)]
+    while len(times) < 5 or sum(times) < 0.2:
+        times.append(seconds_of(run))
+    return min(times)
 
 
 @functools.cache
-def _copy_rate(size: int) -> float:
-    """Bytes read and written in a second by a plain copy of `size` bytes, with no page faults."""
-    source = np.ones(size, np.uint8)
-    if jax.default_backend() != "cpu":
-        return 2 * size / _best_seconds(jitted(jnp.copy, source).run)
-    threads, result = len(os.sched_getaffinity(0)), np.ones_like(source)
-    parts = np.array_split(result, threads), np.array_split(source, threads)
-    # NumPy releases the interpreter while it copies.
-    with ThreadPoolExecutor(threads) as pool:
-        threaded = _best_seconds(lambda: list(pool.map(np.copyto, *parts)))
-    return 2 * size / min(threaded, _best_seconds(lambda: np.copyto(result, source)))
+def _byte_rate(power: int) -> float:
+    """The best of reading, filling and copying within `2**power` bytes that have been touched."""
+    block = torch.ones(2**power // 4, device=TORCH_DEVICE)
+    first, second = block.chunk(2)
+    runs: list[Callable[[], object]] = [block.sum, block.zero_, lambda: first.copy_(second)]
+    return 2**power / min(_best_seconds(functools.partial(finished, run)) for run in runs)
 
 
 @functools.cache
@@ -38,8 +37,12 @@ def _flop_rate() -> float:
 
 
 def floor_ms(bytes_moved: int, flops: int) -> float | None:
-    """The longer of the arithmetic, and moving the bytes as fast as a copy of about that size."""
+    """The longer of the arithmetic, and moving the bytes at the best rate near that size.
+
+    That is the faster of the two powers of two around it.
+    """
     if not bytes_moved:
         return None
-    size = 1 << round(np.log2(np.clip(bytes_moved / 2, 1 << 12, 1 << 28)))
-    return 1e3 * max(bytes_moved / _copy_rate(size), flops / _flop_rate() if flops else 0)
+    below = int(np.clip(np.log2(bytes_moved), _SMALLEST, _LARGEST - 1))
+    rate = max(_byte_rate(below), _byte_rate(below + 1))
+    return float(f"{1e3 * max(bytes_moved / rate, flops / _flop_rate() if flops else 0):.4g}")

@@ -12,7 +12,7 @@ import torch
 import jaxops
 from benchmarks.movement import inside
 from benchmarks.peers import Settings
-from benchmarks.timing import Workload, both_implementations, jitted
+from benchmarks.timing import LEVEL, Workload, both_implementations, jitted
 
 SIDE, INSTANCES, OUTPUT = 160, 100, 640
 
@@ -116,28 +116,42 @@ def two_taps(planes: jax.Array, axis: int, outputs: int = OUTPUT) -> jax.Array:
 
 
 def decoding(
-    boxes: np.ndarray, peers: Settings | None = None, k: int = 32, dtype: str = "float32"
+    boxes: np.ndarray,
+    peers: Settings | None = None,
+    k: int = 32,
+    dtype: str = "float32",
+    packed: bool = False,
 ) -> Workload:
     def in_jax(resize: Callable[[jax.Array], jax.Array]) -> Callable[..., jax.Array]:
         def decode(protos: Any, coeffs: Any, windows: Any) -> jax.Array:
             resized = resize(_einsum("nk,hwk->nhw", coeffs, protos))
-            return (resized > 0) & inside(jnp, windows, OUTPUT, OUTPUT)
+            masks = (resized > 0) & inside(jnp, windows, OUTPUT, OUTPUT)
+            return jnp.packbits(masks, -1) if packed else masks
 
         return decode
 
     def in_torch(protos: Any, coeffs: Any, windows: Any) -> Any:
         logits = torch.einsum("nk,hwk->nhw", coeffs, protos)[None]
         resized = torch.nn.functional.interpolate(logits, (OUTPUT, OUTPUT), mode="bilinear")[0]
-        return (resized > 0) & inside(torch, windows, OUTPUT, OUTPUT, device=logits.device)
+        masks = (resized > 0) & inside(torch, windows, OUTPUT, OUTPUT, device=logits.device)
+        if not packed:
+            return masks
+        places = torch.tensor([128, 64, 32, 16, 8, 4, 2, 1], dtype=torch.uint8, device=masks.device)
+        return (masks.unflatten(-1, (-1, 8)) * places).sum(-1, dtype=torch.uint8)
 
     head, shape = _head(boxes, k, dtype, OUTPUT), (INSTANCES, OUTPUT, OUTPUT)
-    contenders = both_implementations(functools.partial(jaxops.decode_masks, size=shape[1:]), *head)
+    options: Any = {"size": shape[1:], "output": "packed" if packed else "bool"}
+    contenders = both_implementations(functools.partial(jaxops.decode_masks, **options), *head)
     contenders["careful JAX"] = jitted(in_jax(lambda z: two_taps(two_taps(z, 2), 1)), *head)
     if peers:
         contenders["jnp"] = jitted(in_jax(lambda z: jax.image.resize(z, shape, "bilinear")), *head)
         contenders |= peers.torch(in_torch, *head)
-    moved, flops = head[0].nbytes + int(np.prod(shape)), (2 * k // 16 + 3) * _area(head[2])
-    return Workload("decode_masks to 640x640", contenders, moved, flops, _tolerance(dtype))
+    moved = head[0].nbytes + int(np.prod(shape)) // (8 if packed else 1)
+    name, flops = (
+        f"decode_masks to 640x640, {options['output']}",
+        (2 * k // 16 + 3) * _area(head[2]),
+    )
+    return Workload(name, contenders, moved, flops, _tolerance(dtype))
 
 
 # Each operation, with the batch that it is measured at.
@@ -145,9 +159,10 @@ OPERATIONS = [(loss, (8,)), (assembly, ()), (decoding, ())]
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
-    for (make, batch), goal in zip(OPERATIONS, (12, 3, 15), strict=True):
+    operations: Any = [*OPERATIONS, (functools.partial(decoding, packed=True), ())]
+    for (make, batch), goal in zip(operations, (30, 6, 15, 75), strict=True):
         workload = make(settings.boxes.sample(*batch, INSTANCES), settings)
-        workload.goals = {"careful JAX": goal}
+        workload.goals, workload.lax_goal = {"careful JAX": goal}, LEVEL
         yield workload
 
 

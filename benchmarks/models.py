@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
+from benchmarks import plain_regions, regions
 from benchmarks.mask_head import careful_loss
-from benchmarks.movement import pad_then_slice, yolact_crop
+from benchmarks.movement import careful_crop, pad_then_slice
 from benchmarks.peers import Settings
 from benchmarks.timing import Workload, all_implementations, jitted
 
@@ -91,9 +92,7 @@ def _cropped_loss(ours: bool, head: Any, windows: jax.Array, targets: jax.Array)
     """YOLACT's mask loss as it is first ported: dense masks, their crop, and a cross-entropy."""
     masks = jax.nn.sigmoid(jnp.einsum("bhwk,bnk->bhwn", *head))
     cropped = (
-        jaxops.crop_windows(masks, windows, layout="HWN")
-        if ours
-        else yolact_crop(jnp, masks, windows)
+        jaxops.crop_windows(masks, windows, layout="HWN") if ours else careful_crop(masks, windows)
     )
     return -jnp.log(jnp.where(targets, cropped, 1 - cropped) + 1e-6).mean()
 
@@ -103,6 +102,28 @@ def _augmented_patches(ours: bool, kernel: Any, images: jax.Array, starts: jax.A
     crop = functools.partial(jaxops.padded_slice, sizes=(224, 224), axes=(0, 1))
     x = jax.vmap(crop if ours else pad_then_slice)(images, starts) / 255 - 0.5
     return (_convolve(x, kernel, 16) ** 2).mean()
+
+
+def _mask_rcnn_head(ours: bool, trained: Any, boxes: Any, truth: Any, matched: Any) -> jax.Array:
+    """The box branch on every box and the mask branch on a quarter, with the pyramid's gradient."""
+    maps, (dense, classifier, *kernels) = trained
+    levels, positives = jaxops.pyramid_levels(boxes), len(matched)
+
+    def pool(maps: Any, count: int, bins: int, scales: Any, levels: Any) -> jax.Array:
+        options: Any = {"spatial_scale": scales, "sampling_ratio": 2, "levels": levels[:count]}
+        if ours:
+            return jaxops.roi_align(maps, boxes[:count], bins, **options)
+        return plain_regions.roi_align(maps, boxes[:count], levels[:count], bins, scales, 2)
+
+    pooled = pool(maps, len(boxes), 7, regions.SCALES, levels).reshape(len(boxes), -1)
+    box_loss = -jax.nn.log_softmax(jax.nn.relu(pooled @ dense) @ classifier)[:, 0].mean()
+    x = jax.nn.relu(pool(maps, positives, 14, regions.SCALES, levels) @ kernels[0])
+    x = jax.nn.relu(_convolve(x, kernels[1], padding="SAME")) @ kernels[2]
+    logits = x.reshape(-1, 14, 14, 2, 2).swapaxes(2, 3).reshape(-1, 28, 28)
+    crops = pool([truth], positives, 28, [1], 0 * levels)
+    # Soft targets, since rounding would put some on each side of a threshold.
+    targets = jnp.take_along_axis(crops, matched[:, None, None, None], -1)[..., 0]
+    return box_loss + (jax.nn.softplus(logits) - targets * logits).mean()
 
 
 def _workload(name: str, model: Callable[..., jax.Array], *arguments: Any) -> Workload:
@@ -149,4 +170,12 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     weights = [_kernel(3, 3, 3, 16), _kernel(1, 1, 16, 32), _normal(4, 100, 32)]
     yield _workload(
         "mask head on a small backbone", _segmenter, weights, _normal(4, 320, 320, 3), *labels
+    )
+    # Mask R-CNN's box branch is whole but for one layer. Its mask branch is narrower, and shorter.
+    weights = [_kernel(7 * 7 * 256, 1024), _kernel(1024, 81)]
+    weights += [_kernel(256, 64), _kernel(3, 3, 64, 64), _kernel(64, 4)]
+    boxes, truth = settings.boxes.sample(512) * regions.IMAGE, rng.random((800, 800, 8)) < 0.5
+    trained = [_normal(*features.shape) for features in regions.pyramid()], weights
+    yield _workload(
+        "Mask R-CNN head", _mask_rcnn_head, trained, boxes, truth, rng.integers(0, 8, 128, np.int32)
     )

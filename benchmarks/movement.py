@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import jaxops
-from benchmarks.peers import Settings, small_integers
+from benchmarks.peers import Settings, small_integers, torch_backward
 from benchmarks.timing import Workload, all_implementations, both_implementations, jitted
 from jaxops.typing import PadMode
 
@@ -46,6 +46,19 @@ def yolact_crop(xp: Any, masks: Any, windows: Any, **placement: Any) -> Any:
     return masks * (((x >= x1) & (x < x2)) & ((y >= y1) & (y < y2)))
 
 
+def careful_crop(masks: Any, windows: Any) -> jax.Array:
+    """The rows and the columns are tested first, on their own."""
+    x1, y1, x2, y2 = (windows[..., None, :, i].astype(masks.dtype) for i in range(4))
+    y, x = (jnp.arange(side, dtype=masks.dtype)[:, None] for side in masks.shape[-3:-1])
+    rows, columns = jax.lax.optimization_barrier(
+        [
+            ((at >= low) & (at < high)).astype(masks.dtype)
+            for at, low, high in [(y, y1, y2), (x, x1, x2)]
+        ]
+    )
+    return masks * rows[..., None, :] * columns[..., None, :, :]
+
+
 def _numpy_crop(masks: np.ndarray, windows: np.ndarray, instances_last: bool) -> np.ndarray:
     """Copying each window into zeros is NumPy's fastest way."""
     result = np.zeros(masks.shape, masks.dtype)
@@ -72,6 +85,7 @@ def _crops(settings: Settings) -> Iterator[Workload]:
             f"crop{', vmapped' * len(batch)} {list(masks.shape)}",
             both_implementations(jax.vmap(jaxops.crop) if batch else jaxops.crop, masks, boxes)
             | {"jnp": jitted(lambda m, b: yolact_crop(jnp, m, to_windows(b)), masks, boxes)}
+            | {"careful JAX": jitted(lambda m, b: careful_crop(m, to_windows(b)), masks, boxes)}
             | settings.torch(lambda m, w: yolact_crop(torch, m, w, device=m.device), masks, windows)
             | settings.numpy(lambda m, w: _numpy_crop(m, w, True), masks, windows),
             masks.nbytes + _window_bytes(windows),
@@ -94,21 +108,6 @@ def _crops(settings: Settings) -> Iterator[Workload]:
     )
 
 
-def _torch_backward(function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Any]:
-    """The backward pass alone: the forward graph is built by the first call and kept."""
-
-    @functools.cache
-    def graph(device: torch.device) -> tuple[Any, Any]:
-        x = torch.zeros(shape, device=device, requires_grad=True)
-        return function(x), x
-
-    return torch.compiler.disable(
-        lambda cotangent: torch.autograd.grad(
-            *graph(cotangent.device), cotangent, retain_graph=True
-        )
-    )
-
-
 def _forward_and_backward(
     settings: Settings,
     name: str,
@@ -127,12 +126,12 @@ def _forward_and_backward(
         cotangent.nbytes + bytes_read(forms["jnp"], x),
         goals=goals[0],
     )
-    eager = Settings(settings.boxes, compile_torch=False)
+    eager, compiled = torch_backward(forms["torch"], x.shape)
     yield Workload(
         f"gradient of {name}",
         both_implementations(transposed(forms["jaxops"], x), cotangent)
         | {"jnp": jitted(transposed(forms["jnp"], x), cotangent)}
-        | eager.torch(_torch_backward(forms["torch"], x.shape), cotangent),
+        | settings.torch(eager, cotangent, compiled=compiled),
         x.nbytes + cotangent.nbytes,
         goals=goals[1],
     )
@@ -196,9 +195,19 @@ def pad_then_slice(image: jax.Array, start: jax.Array) -> jax.Array:
     return jax.lax.dynamic_slice(padded, (start[0] + 16, start[1] + 16, 0), (224, 224, 3))
 
 
-def _random_crops() -> Workload:
+def _copy_crops(zeros: Callable[..., Any], images: Any, starts: list[list[int]]) -> Any:
+    crops = zeros((len(images), 224, 224, 3), dtype=images.dtype)
+    for i, (top, left) in enumerate(starts):
+        part = images[i, max(top, 0) : top + 224, max(left, 0) : left + 224]
+        y, x = max(-top, 0), max(-left, 0)
+        crops[i, y : y + part.shape[0], x : x + part.shape[1]] = part
+    return crops
+
+
+def _random_crops(settings: Settings) -> Workload:
     images = small_integers(64, 256, 256, 3, dtype="uint8")
     starts = np.random.default_rng(0).integers(-16, 49, (64, 2), np.int32)
+    corners = starts.tolist()
 
     def filled_gather(image: jax.Array, start: jax.Array) -> jax.Array:
         rows, columns = start[:, None] + jnp.arange(224)
@@ -213,13 +222,15 @@ def _random_crops() -> Workload:
         "padded_slice, 64 crops of 224x224x3 uint8",
         both_implementations(jax.vmap(ours), images, starts)
         | {"jnp": jitted(jax.vmap(filled_gather), images, starts)}
-        | {"careful JAX": jitted(jax.vmap(pad_then_slice), images, starts)},
+        | {"careful JAX": jitted(jax.vmap(pad_then_slice), images, starts)}
+        | settings.torch(lambda x: _copy_crops(x.new_zeros, x, corners), images)
+        | settings.numpy(lambda x: _copy_crops(np.zeros, x, corners), images),
         2 * 64 * 224 * 224 * 3,
         goals={"jnp": 2, "careful JAX": 2},
     )
 
 
-def _shared_patches(side: int, count: int) -> Workload:
+def _shared_patches(settings: Settings, side: int, count: int) -> Workload:
     starts = np.random.default_rng(0).integers(-1, side - 1, (count, 2), np.int32)
 
     def gradient(cotangent: jax.Array, starts: jax.Array) -> jax.Array:
@@ -227,21 +238,33 @@ def _shared_patches(side: int, count: int) -> Workload:
         image = jnp.zeros((side, side, 3))
         return jax.vjp(lambda x: jax.vmap(patch, (None, 0))(x, starts), image)[1](cotangent)[0]
 
+    def in_torch(cotangent: Any, starts: Any) -> Any:
+        rows, columns = (
+            starts[:, a, None] + 1 + torch.arange(3, device=starts.device) for a in (0, 1)
+        )
+        places = (rows[:, :, None] * (side + 2) + columns[:, None]).flatten()
+        padded = cotangent.new_zeros((side + 2) ** 2, 3).index_add_(
+            0, places, cotangent.view(-1, 3)
+        )
+        return padded.view(side + 2, side + 2, 3)[1:-1, 1:-1]
+
     cotangent = small_integers(count, 3, 3, 3)
     return Workload(
         f"gradient of {count} 3x3 patches of [{side}, {side}, 3]",
-        both_implementations(gradient, cotangent, starts),
+        both_implementations(gradient, cotangent, starts)
+        | settings.torch(in_torch, cotangent, starts),
         cotangent.nbytes + 12 * side**2,
         goals={"lax form": 1},
     )
 
 
-def _between_elementwise() -> Workload:
+def _between_elementwise(settings: Settings) -> Workload:
     x, forms = small_integers(2, 16, 32, 64, 64), _pad_forms("constant", False)
     return Workload(
         "relu(constant pad(2 * x))",
         all_implementations(lambda x: jax.nn.relu(forms["jaxops"](2 * x)), x)
-        | {"jnp": jitted(lambda x: jax.nn.relu(forms["jnp"](2 * x)), x)},
+        | {"jnp": jitted(lambda x: jax.nn.relu(forms["jnp"](2 * x)), x)}
+        | settings.torch(lambda x: forms["torch"](2 * x).relu(), x),
         x.nbytes + jax.eval_shape(forms["jnp"], x).size * 4,
     )
 
@@ -250,7 +273,7 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     yield from _crops(settings)
     yield from _pads(settings)
     yield from _slices(settings)
-    yield _random_crops()
-    yield _shared_patches(2048, 40_000)
-    yield _shared_patches(8192, 640_000)
-    yield _between_elementwise()
+    yield _random_crops(settings)
+    yield _shared_patches(settings, 2048, 40_000)
+    yield _shared_patches(settings, 8192, 640_000)
+    yield _between_elementwise(settings)

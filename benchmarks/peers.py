@@ -1,6 +1,7 @@
 """PyTorch and NumPy as contenders."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -20,27 +21,57 @@ def small_integers(*shape: int, dtype: str = "float32", seed: int = 0) -> np.nda
     return values.astype(jax.numpy.dtype(dtype))
 
 
+def _tensor(array: np.ndarray) -> torch.Tensor:
+    if array.dtype.name == "bfloat16":
+        return _tensor(array.astype(np.float32)).bfloat16()
+    return torch.tensor(array, device=TORCH_DEVICE)
+
+
+def finished(function: Callable[..., Any], *tensors: torch.Tensor) -> Any:
+    result = function(*tensors)
+    if TORCH_DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return result
+
+
+def torch_backward(
+    function: Callable[..., Any], *shapes: tuple[int, ...]
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The backward pass alone, eagerly and compiled. The first call builds the graph."""
+
+    def through(form: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.cache
+        def graph() -> tuple[Any, Any]:
+            inputs = [torch.zeros(s, device=TORCH_DEVICE, requires_grad=True) for s in shapes]
+            return form(*inputs), inputs
+
+        return lambda cotangent: torch.autograd.grad(*graph(), cotangent, retain_graph=True)
+
+    return through(function), through(torch.compile(function, dynamic=False))
+
+
 @dataclasses.dataclass
 class Settings:
     boxes: Boxes
     compile_torch: bool
 
-    def torch(self, function: Callable[..., Any], *arrays: np.ndarray) -> dict[str, Contender]:
-        tensors = [torch.tensor(array, device=TORCH_DEVICE) for array in arrays]
+    def torch(
+        self,
+        function: Callable[..., Any],
+        *arrays: np.ndarray,
+        compiled: Callable[..., Any] | None = None,
+    ) -> dict[str, Contender]:
+        tensors = functools.cache(lambda: list(map(_tensor, arrays)))
 
         def contender(form: Callable[..., Any]) -> Contender:
-            def run() -> Any:
-                result = form(*tensors)
-                if TORCH_DEVICE == "cuda":
-                    torch.cuda.synchronize()
-                return result
-
-            return Contender(run)
+            return Contender(lambda: finished(form, *tensors()))
 
         contenders = {"PyTorch": contender(function)}
         if self.compile_torch:
             torch.compiler.reset()
-            contenders["torch.compile"] = contender(torch.compile(function, dynamic=False))
+            contenders["torch.compile"] = contender(
+                compiled or torch.compile(function, dynamic=False)
+            )
         return contenders
 
     def numpy(self, function: Callable[..., Any], *arrays: np.ndarray) -> dict[str, Contender]:

@@ -1,103 +1,98 @@
-"""Results as Markdown tables and as plots."""
+"""Results as Markdown tables, and the goals that they miss."""
 
-import pathlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-
-from benchmarks.timing import PLAIN_JAX
 
 Row = dict[str, Any]
-CONTENDERS = ("jaxops", "auto", *PLAIN_JAX, "PyTorch", "torch.compile", "NumPy", "pycocotools")
+Results = dict[str, Any]  # "machine", and the rows of each suite
 
+BY_HAND = ("jnp", "careful JAX")
+PLAIN_JAX = ("lax form", *BY_HAND)
+PEERS = ("PyTorch", "torch.compile", "NumPy", "pycocotools")
 
 # What "auto" must reach of the best JAX form.
 AUTO_GOAL = 0.95
 
 
+def fastest(row: Row, among: Sequence[str]) -> str | None:
+    ran = row["contenders"]
+    return min((name for name in among if name in ran), key=lambda n: ran[n]["ms"], default=None)
+
+
 def speed_up(row: Row, over: Sequence[str], ours: str = "jaxops") -> float | None:
     """Over the fastest of those that ran."""
-    ran = row["contenders"]
-    times = [ran[name]["ms"] for name in over if name in ran]
-    return min(times) / ran[ours]["ms"] if times and ours in ran else None
+    ran, rival = row["contenders"], fastest(row, over)
+    return ran[rival]["ms"] / ran[ours]["ms"] if rival and ours in ran else None
 
 
-def missed_goals(row: Row) -> list[str]:
-    reached = [(name, speed_up(row, [name]), goal) for name, goal in row["goals"].items()]
-    reached.append(("the best JAX form, under auto", speed_up(row, PLAIN_JAX, "auto"), AUTO_GOAL))
-    return [
-        f"{row['name']}: {ratio:.2f}x {name}, short of {goal:.2g}x"
-        for name, ratio, goal in reached
-        if ratio is not None and ratio < goal
+def missed_goals(results: Results) -> list[list[str]]:
+    """The workload, what is compared, the ratio and its goal."""
+    missed = []
+    suites = (rows for rows in results.values() if isinstance(rows, list))
+    for row in (row for rows in suites for row in rows if "contenders" in row):
+        reached = [(f"Over {n}", speed_up(row, [n]), goal) for n, goal in row["goals"].items()]
+        reached += [
+            ("`auto` over best JAX", speed_up(row, PLAIN_JAX, "auto"), AUTO_GOAL),
+            ("lax form over careful JAX", speed_up(row, BY_HAND, "lax form"), row["lax_goal"]),
+            (
+                "Time over floor",
+                row["floor_ms"] and row["contenders"]["jaxops"]["ms"] / row["floor_ms"],
+                1,
+            ),
+        ]
+        missed += [
+            [row["name"], what, f"{ratio:.3g}x", f"{goal:g}x"]
+            for what, ratio, goal in reached
+            if ratio is not None and ratio < goal
+        ]
+    return missed
+
+
+def digits(value: float, count: int = 3) -> str:
+    return np.format_float_positional(value, count, fractional=False, trim="-")
+
+
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.{0 if ratio >= 9.95 else 1 if ratio >= 1.5 else 2}f}x"
+
+
+def named_lead(row: Row, among: Sequence[str]) -> str:
+    rival = fastest(row, among)
+    return f"{times(speed_up(row, among))} {rival}" if rival else ""
+
+
+def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    """Columns that are empty are left out."""
+    lines = list(lines)
+    used = [i for i in range(len(header)) if any(line[i] for line in lines)]
+    table = [header, ["---"] * len(header), *lines]
+    return "\n".join(f"| {' | '.join(line[i] for i in used)} |" for line in table)
+
+
+def _temporaries(row: Row) -> str:
+    sizes = [
+        row["contenders"].get(n, {}).get("temporary_bytes")
+        for n in ("jaxops", "lax form", fastest(row, BY_HAND))
     ]
-
-
-def _three_digits(value: float) -> str:
-    return np.format_float_positional(value, 3, fractional=False, trim="-")
-
-
-def _mebibytes(contender: Row) -> str:
-    size = contender["temporary_bytes"]
-    return "-" if size is None else f"{size / 2**20:.1f}".removesuffix(".0")
+    if not any(size and size >= 2**19 for size in sizes):
+        return ""
+    return " / ".join("-" if size is None else f"{size / 2**20:.0f}" for size in sizes)
 
 
 def table(rows: Sequence[Row]) -> str:
-    names = [name for name in CONTENDERS if any(name in row["contenders"] for row in rows)]
-    lines = [
-        ["Workload", *names, "Over best JAX", "Floor", "Temporary MiB"],
-        ["---"] * (len(names) + 4),
-    ]
-    for row in rows:
-        ran, floor = row["contenders"], row["floor_ms"]
-        best = min((ran[name] for name in PLAIN_JAX if name in ran), key=lambda c: c["ms"])
-        auto = speed_up(row, PLAIN_JAX, "auto")
-        lines.append(
-            [
-                row["name"],
-                *(
-                    f"{_three_digits(ran[n]['ms'])} ±{ran[n]['spread'] / 2:.0%}" if n in ran else ""
-                    for n in names
-                ),
-                f"{speed_up(row, PLAIN_JAX):.2f}x" + (f", auto {auto:.2f}x" if auto else ""),
-                f"{_three_digits(floor)} ({floor / ran['jaxops']['ms']:.0%})" if floor else "",
-                f"{_mebibytes(ran['jaxops'])} / {_mebibytes(best)}",
-            ]
-        )
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    def line(row: Row) -> list[str]:
+        ours, floor = row["contenders"]["jaxops"], row["floor_ms"]
+        return [
+            row["name"],
+            f"{digits(ours['ms'])} ±{ours['spread'] / 2:.0%}",
+            *(times(speed_up(row, [name])) for name in ("jnp", "careful JAX", "lax form")),
+            named_lead(row, PEERS),
+            times(speed_up(row, PLAIN_JAX, "auto")),
+            f"{floor / ours['ms']:.0%}" if floor else "",
+            _temporaries(row),
+        ]
 
-
-def plot_speed_ups(rows: Sequence[Row], path: pathlib.Path) -> None:
-    figure = Figure(figsize=(9.5, 1.3 + 0.28 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    for label, over, marker in [
-        ("the obvious jnp call", ["jnp"], "o"),
-        ("the fastest JAX form", PLAIN_JAX, "x"),
-        ("the faster of PyTorch and torch.compile", ["PyTorch", "torch.compile"], "^"),
-    ]:
-        points = [(ratio, y) for y, row in enumerate(rows) if (ratio := speed_up(row, over))]
-        if points:
-            axes.plot(*zip(*points, strict=True), marker, label=label, alpha=0.8)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="speed-up of jaxops", ylim=(len(rows) - 0.5, -0.5))
-    axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    figure.savefig(path, dpi=90)
-
-
-def plot_coverage(rows: Sequence[Row], path: pathlib.Path) -> None:
-    curves: dict[str, dict[int, Row]] = {}
-    for row in rows:
-        operation, percent = row["name"].removesuffix("%").rsplit(" at ", 1)
-        curves.setdefault(operation, {})[int(percent)] = row["contenders"]
-    figure = Figure(figsize=(11, 3.3), layout="constrained")
-    panels = figure.subplots(1, len(curves), squeeze=False)[0]
-    for axes, (operation, points) in zip(panels, curves.items(), strict=True):
-        for name in ("jaxops", "careful JAX"):
-            axes.plot(list(points), [ran[name]["ms"] for ran in points.values()], "o-", label=name)
-        axes.set(title=operation, xlabel="share of the image in each box, %", ylabel="ms", ylim=0)
-        axes.legend()
-    figure.savefig(path, dpi=90)
+    header = ["Workload", "ms", "Over jnp", "Over careful JAX", "Over lax form", "Over best peer"]
+    return markdown([*header, "`auto` over best JAX", "Floor", "Temporary MiB"], map(line, rows))

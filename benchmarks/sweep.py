@@ -136,10 +136,14 @@ def layout_workloads(settings: Settings) -> Iterator[Workload]:
 
 def size_workloads(settings: Settings) -> Iterator[Workload]:
     """Results from 4 KiB to 1 GiB."""
+    modes: list[PadMode] = ["constant", "reflect"]
     for power in (12, 16, 20, 23, 26, 28, 30):
         side = 32 if power < 20 else 256
         planes = 2**power // (4 * side * side)
         x = small_integers(planes, side - 2, side - 2)
-        for mode in ("constant", "reflect"):
-            yield _point(*_pad_forms([(0, 0), (1, 1), (1, 1)], mode), x)
-        yield _point(*_slice_forms(1, 1, -2), small_integers(planes, side, 2 * side))
+        points = [(_pad_forms([(0, 0), (1, 1), (1, 1)], mode), x) for mode in modes]
+        points.append((_slice_forms(1, 1, -2), small_integers(planes, side, 2 * side)))
+        for forms, operand in points:
+            workload = _point(*forms, operand)
+            workload.name = f"{forms[0]}, {2 ** (power % 10)} {'KMG'[power // 10 - 1]}iB"
+            yield workload

@@ -1,6 +1,7 @@
 """Times contenders on one workload, after checking that they agree."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,14 +12,15 @@ import numpy as np
 import jaxops
 from jaxops.typing import Implementation
 
-# Contenders that are JAX programs with no custom call.
-PLAIN_JAX = ("lax form", "jnp", "careful JAX")
+# Level, to within what two timings of one program differ by.
+LEVEL = 0.9
 
 
 @dataclasses.dataclass
 class Contender:
     run: Callable[[], Any]  # returns once the result is ready
-    temporary_bytes: int | None = None
+    temporary_bytes: Callable[[], int | None] = lambda: None
+    source: tuple[Callable[..., Any], Sequence[Any], Implementation | None] | None = None
 
 
 @dataclasses.dataclass
@@ -27,20 +29,33 @@ class Workload:
     contenders: Mapping[str, Contender]
     bytes_moved: int = 0  # the least that must be read and written
     flops: int = 0
-    # How far a result may differ: for floats relative to the largest, for booleans as a share.
+    # How far a result may differ: for floats relative to the largest, for masks as a share.
     tolerance: float = 0.0
-    # Speed-ups that jaxops should reach over other contenders.
+    # Speed-ups that jaxops should reach over other contenders, and that its lax form should reach
+    # over the best hand-written JAX.
     goals: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    lax_goal: float = 0
 
 
 def jitted(
     function: Callable[..., Any], *arguments: Any, implementation: Implementation | None = None
 ) -> Contender:
-    placed = jax.device_put(arguments)
-    with jaxops.use_implementation(implementation):
-        compiled = jax.jit(function).lower(*placed).compile()
-    memory: Any = compiled.memory_analysis()
-    return Contender(lambda: jax.block_until_ready(compiled(*placed)), memory.temp_size_in_bytes)
+    """Nothing is compiled until it is run."""
+
+    @functools.cache
+    def prepared() -> tuple[Any, Any]:
+        placed = jax.device_put(arguments)
+        with jaxops.use_implementation(implementation):
+            return jax.jit(function).lower(*placed).compile(), placed
+
+    def run() -> Any:
+        compiled, placed = prepared()
+        return jax.block_until_ready(compiled(*placed))
+
+    def temporary_bytes() -> int:
+        return prepared()[0].memory_analysis().temp_size_in_bytes
+
+    return Contender(run, temporary_bytes, (function, arguments, implementation))
 
 
 def both_implementations(function: Callable[..., Any], *arguments: Any) -> dict[str, Contender]:
@@ -67,8 +82,8 @@ def _require_agreement(workload: Workload) -> None:
         for got, wanted in zip(_on_host(contender.run()), expected, strict=True):
             if got.shape != wanted.shape or workload.tolerance == 0:
                 agrees = np.array_equal(got, wanted)
-            elif wanted.dtype == bool:
-                agrees = np.count_nonzero(got != wanted) <= workload.tolerance * wanted.sum()
+            elif wanted.dtype in (bool, np.uint8):
+                agrees = np.sum(got != wanted) <= workload.tolerance * np.count_nonzero(wanted)
             else:
                 got, wanted = got.astype(float), wanted.astype(float)
                 agrees = abs(got - wanted).max() <= workload.tolerance * abs(wanted).max()
@@ -76,7 +91,7 @@ def _require_agreement(workload: Workload) -> None:
                 raise AssertionError(f"{workload.name}: {name} disagrees with {first}")
 
 
-def _seconds(run: Callable[[], Any]) -> float:
+def seconds_of(run: Callable[[], Any]) -> float:
     start = time.perf_counter()
     result = run()
     elapsed = time.perf_counter() - start
@@ -96,16 +111,16 @@ def interleaved(runs: Mapping[str, Callable[[], Any]], seconds: float) -> dict[s
     while rounds < 5 or time.perf_counter() < deadline:
         rounds += 1
         for name in order.permutation(list(runs)):
-            burst = [_seconds(runs[name])]
+            burst = [seconds_of(runs[name])]
             while burst[0] < 0.3 and (len(burst) < 3 or (sum(burst) < 0.05 and len(burst) < 100)):
-                burst.append(_seconds(runs[name]))
+                burst.append(seconds_of(runs[name]))
             times[name].append(float(np.median(burst[1:] or burst)))
     return times
 
 
 def summary(times: Sequence[float]) -> dict[str, float]:
     low, median, high = np.percentile(times, [25, 50, 75])
-    return {"ms": 1e3 * median, "spread": (high - low) / median}
+    return {"ms": float(f"{1e3 * median:.4g}"), "spread": round((high - low) / median, 2)}
 
 
 def measure(workload: Workload, seconds: float) -> dict[str, Any]:
@@ -116,8 +131,9 @@ def measure(workload: Workload, seconds: float) -> dict[str, Any]:
         "bytes_moved": workload.bytes_moved,
         "flops": workload.flops,
         "goals": dict(workload.goals),
+        "lax_goal": workload.lax_goal,
         "contenders": {
-            name: {**summary(times[name]), "temporary_bytes": contender.temporary_bytes}
+            name: {**summary(times[name]), "temporary_bytes": contender.temporary_bytes()}
             for name, contender in workload.contenders.items()
         },
     }
