@@ -35,8 +35,8 @@ HUGE_PAGES = {"both": "huge pages for both", "neither": "huge pages for neither"
 
 # Variants of other rows, which stand with the sweeps.
 MINOR = (
-    "adaptive|bfloat16|1 channel|366 of|4,000|^crop \\[|replicate|circular|channels last|::-2|patches"
-    "|^relu"
+    r"adaptive|bfloat16|1 channel|366 of|4,000"
+    r"|^crop \[|replicate|circular|channels last|::-2|patches|^relu"
 )
 LAYOUT_FAMILIES = {
     "Pads of channels-last images": r"pad \w+\[\d+, 255",
