@@ -1,6 +1,7 @@
 // Mask assembly, the loss and their derivatives. A task is a band of rows of one image. It walks
 // the band in tiles, and multiplies each tile with only the instances whose windows reach it.
 #include <numeric>
+#include <utility>
 
 #include "cpu/kernels.h"
 #include "cpu/kernels/mask_head/bands.h"
@@ -15,7 +16,8 @@ namespace {
 constexpr int kGroup = 48;
 
 // Sums over pixels move to double after so many tiles, which bounds their error on any image.
-constexpr int kTilesPerFlush = 64;
+constexpr int kTilesPerFlush = 24;
+static_assert(kTilesPerFlush * kTileRows <= CrossEntropies<float>::kMostTerms);
 
 // The last rows of a tile are asked for just as the one before it ends.
 constexpr int kTilesAhead = 2;
@@ -94,6 +96,7 @@ class BandWorker {
       members_[m].finite = sum_lanes<Real>(poison) == 0;
     }
     sums_.assign(members_.size() * (gives_losses(op_) ? 1 : gives_coeffs(op_) ? vectors_ : 0), V{});
+    entropies_.assign(op_ == MaskOp::kLoss ? members_.size() : 0, {});
     totals_.assign(sums_.size() * (gives_losses(op_) ? 1 : kColumns), 0);
   }
 
@@ -108,6 +111,9 @@ class BandWorker {
   }
 
   void flush_sums() {
+    for (size_t m = 0; m < entropies_.size(); ++m) {
+      sums_[m] = std::exchange(entropies_[m], {}).total();
+    }
     const Real* lanes = reinterpret_cast<const Real*>(sums_.data());
     if (gives_losses(op_)) {
       for (size_t m = 0; m < sums_.size(); ++m) totals_[m] += sum_lanes<Real>(sums_[m]);
@@ -185,9 +191,9 @@ class BandWorker {
                   members_[group_[i]].instance};
       finite &= members_[group_[i]].finite;
     }
-    if (op_ == MaskOp::kLossTangent) protos_.logits(gather(coeffs_tangent_), count, scratch_);
+    if (op_ == MaskOp::kLossTangent) protos_.logits(gather(coeffs_tangent_), count, tangents_);
     const V* coeffs = op_ == MaskOp::kCoeffsTranspose ? nullptr : gather(coeffs_);
-    if (op_ == MaskOp::kLossTangent) protos_tangent_.logits(coeffs, count, scratch_, true);
+    if (op_ == MaskOp::kLossTangent) protos_tangent_.logits(coeffs, count, tangents_, true);
     if (is_transpose(op_)) {
       stack_tile().load(values_);
     } else {
@@ -225,31 +231,32 @@ class BandWorker {
   template <MaskOp op>
   void finish_logits() {
     if constexpr (op == MaskOp::kAssemble) {
-      if (plan_.sigmoid) apply_sigmoid<Real>(values_, scratch_, group_.size() * kTileRows);
+      if (plan_.sigmoid) apply_sigmoid<Real>(values_, exponentials_, group_.size() * kTileRows);
       stack_tile().store(values_);
     } else if constexpr (!is_transpose(op)) {
+      exp_minus_abs_each<Real>(values_, exponentials_, group_.size() * kTileRows);
       for (int i = 0; i < std::ssize(group_); ++i) {
-        const Member& member = members_[group_[i]];
-        const Window window = hits_[i].window;
+        const int64_t m = group_[i];
+        const Real weight = members_[m].weight;
+        const WindowLanes<Real> inside(hits_[i].window);
         V targets[kTileRows], total{};
         CrossEntropies<Real> losses;
-        truth_.read(member.target, targets);
+        if constexpr (op == MaskOp::kLoss) losses = entropies_[m];
+        truth_.read(members_[m].target, targets);
 #pragma GCC unroll 4
-        for (int r = 0; r < kTileRows; ++r) {
-          V& value = values_[i * kTileRows + r];
+        for (int r = 0, at = i * kTileRows; r < kTileRows; ++r, ++at) {
+          const V z = values_[at], e = exponentials_[at];
           if constexpr (op == MaskOp::kLoss) {
-            losses.add(lanes_inside<Real>(window, r), value, targets[r]);
+            losses.add(inside.row(r), z, e, targets[r]);
           } else if constexpr (op == MaskOp::kLossTangent) {
             total +=
-                keep(lanes_inside<Real>(window, r),
-                     cross_entropy_slope<Real>(value, targets[r]) * scratch_[i * kTileRows + r]);
+                keep(inside.row(r), cross_entropy_slope<Real>(z, e, targets[r]) * tangents_[at]);
           } else {
-            value = keep(lanes_inside<Real>(window, r),
-                         cross_entropy_slope<Real>(value, targets[r]) * member.weight);
+            values_[at] = keep(inside.row(r), cross_entropy_slope<Real>(z, e, targets[r]) * weight);
           }
         }
-        if constexpr (op == MaskOp::kLoss) total = losses.total();
-        if constexpr (gives_losses(op)) sums_[group_[i]] += total;
+        if constexpr (op == MaskOp::kLoss) entropies_[m] = losses;
+        if constexpr (op == MaskOp::kLossTangent) sums_[m] += total;
       }
     }
   }
@@ -280,6 +287,7 @@ class BandWorker {
   int64_t image_ = 0;
   std::vector<Member> members_;
   std::vector<V> coeffs_, coeffs_tangent_, sums_;  // a row for each member
+  std::vector<CrossEntropies<Real>> entropies_;    // the loss's terms since the last flush
   std::vector<double> totals_;                     // what has been flushed from `sums_`
   std::vector<Span> strip_;                        // members that reach this row of tiles
 
@@ -293,7 +301,7 @@ class BandWorker {
   std::span<const int64_t> group_;
   Hit hits_[kGroup];
   V values_[kGroup * kTileRows];
-  V scratch_[kGroup * kTileRows];  // tangents of the logits, or their exponentials
+  V exponentials_[kGroup * kTileRows], tangents_[kGroup * kTileRows];  // of the logits
   std::vector<V> group_coeffs_, coeff_sums_, proto_sums_;
 };
 

@@ -78,20 +78,29 @@ JAXOPS_INLINE Vec<Real> sigmoid(Vec<Real> z, Vec<Real> e) {
   return (z < 0 ? e : splat(Real(1))) / (Real(1) + e);
 }
 
-// In place. Two short loops overlap more iterations than one with the whole chain of dependences.
+// A loop of its own overlaps more iterations than one with the whole chain of dependences.
+template <class Real>
+JAXOPS_INLINE void exp_minus_abs_each(const Vec<Real>* z, Vec<Real>* e, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) e[i] = exp_minus_abs<Real>(z[i]);
+}
+
+// In place.
 template <class Real>
 JAXOPS_INLINE void apply_sigmoid(Vec<Real>* values, Vec<Real>* scratch, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) scratch[i] = exp_minus_abs<Real>(values[i]);
+  exp_minus_abs_each<Real>(values, scratch, count);
   for (int64_t i = 0; i < count; ++i) values[i] = sigmoid<Real>(values[i], scratch[i]);
 }
 
-// A sum of a few softplus(z) - t z, arranged so that a confident, correct logit cancels nothing.
-// They share one logarithm, of the product of their 1 + e.
+// A sum of softplus(z) - t z, arranged so that a confident, correct logit cancels nothing. The
+// terms share one logarithm, of the product of their 1 + e.
 template <class Real>
 class CrossEntropies {
  public:
-  JAXOPS_INLINE void add(Mask<Real> counts, Vec<Real> z, Vec<Real> t) {
-    const Vec<Real> e = keep(counts, exp_minus_abs<Real>(z));
+  // Each may double the product.
+  static constexpr int kMostTerms = std::numeric_limits<Real>::max_exponent - 2;
+
+  JAXOPS_INLINE void add(Mask<Real> counts, Vec<Real> z, Vec<Real> e, Vec<Real> t) {
+    e = keep(counts, e);
     linear_ += keep(counts, (keep(z > 0, splat(Real(1))) - t) * z);
     product_less_one_ += product_less_one_ * e + e;
   }
@@ -104,8 +113,8 @@ class CrossEntropies {
 
 // sigmoid(z) - t, likewise.
 template <class Real>
-JAXOPS_INLINE Vec<Real> cross_entropy_slope(Vec<Real> z, Vec<Real> t) {
-  const Vec<Real> e = exp_minus_abs<Real>(z), tail = e / (Real(1) + e);
+JAXOPS_INLINE Vec<Real> cross_entropy_slope(Vec<Real> z, Vec<Real> e, Vec<Real> t) {
+  const Vec<Real> tail = e / (Real(1) + e);
   return z > 0 ? (Real(1) - t) - tail : tail - t;
 }
 

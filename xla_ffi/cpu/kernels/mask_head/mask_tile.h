@@ -17,11 +17,20 @@ struct Hit {
   int64_t instance;
 };
 
+// Which lanes of each row of a tile lie inside a window.
 template <class Real>
-JAXOPS_INLINE Mask<Real> lanes_inside(const Window& window, int row) {
-  return lanes_between<Real>(window.x1, window.x2) &
-         -MaskLane<Real>((row >= window.y1) & (row < window.y2));
-}
+class WindowLanes {
+ public:
+  JAXOPS_INLINE explicit WindowLanes(const Window& window)
+      : columns_(lanes_between<Real>(window.x1, window.x2)),
+        top_(Mask<Real>{} + window.y1),
+        bottom_(Mask<Real>{} + window.y2) {}
+
+  JAXOPS_INLINE Mask<Real> row(int r) const { return columns_ & (top_ <= r) & (bottom_ > r); }
+
+ private:
+  Mask<Real> columns_, top_, bottom_;
+};
 
 // The `v`-th vector of channels of `columns` pixels, and zeros after those. Reads stop at `end`.
 template <class T>

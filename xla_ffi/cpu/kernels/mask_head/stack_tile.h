@@ -70,7 +70,8 @@ class StackTile {
       transpose<Real>(block);
 #pragma GCC unroll 16
       for (int i = 0; i < kColumns; ++i)
-        values[i * kTileRows + r] = keep(lanes_inside<Real>(hits_[first + i].window, r), block[i]);
+        values[i * kTileRows + r] =
+            keep(WindowLanes<Real>(hits_[first + i].window).row(r), block[i]);
     }
   }
 
@@ -80,7 +81,8 @@ class StackTile {
       V block[kColumns];
 #pragma GCC unroll 16
       for (int i = 0; i < kColumns; ++i)
-        block[i] = keep(lanes_inside<Real>(hits_[first + i].window, r), values[i * kTileRows + r]);
+        block[i] =
+            keep(WindowLanes<Real>(hits_[first + i].window).row(r), values[i * kTileRows + r]);
       transpose<Real>(block);
 #pragma GCC unroll 16
       for (int x = 0; x < kColumns; ++x) store_as(to + x * pixel_stride_, block[x]);
