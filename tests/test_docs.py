@@ -1,6 +1,7 @@
 """The examples in the docstrings and the manual run, and print what they say."""
 
 import doctest
+import json
 import re
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxops
+from benchmarks import publish, report
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,8 +42,32 @@ def test_the_reference_has_every_function():
     assert [name for name in FUNCTIONS if f"`{name}(" not in reference] == []
 
 
+@pytest.mark.parametrize("page", publish.PAGES, ids=lambda p: p.name)
+def test_tables_are_those_of_the_stored_results(page):
+    text, results = page.read_text(), json.loads(publish.STORED.read_text())
+    assert "<!-- table: " in text and text == publish.with_tables(text, results)
+
+
+def test_no_stored_time_is_below_its_floor():
+    missed = report.missed_goals(json.loads(publish.STORED.read_text()))
+    assert [line for line in missed if line[1] == "Time over floor"] == []
+
+
 def test_links_lead_somewhere():
     links = [
         (p, link) for p in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())
     ]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_links_to_sections_find_them():
+    def sections(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    links = [
+        (page.parent / path if path else page, section)
+        for page in PAGES
+        for path, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
+    ]
+    assert links and [link for link in links if link[1] not in sections(link[0])] == []
