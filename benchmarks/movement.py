@@ -47,16 +47,11 @@ def yolact_crop(xp: Any, masks: Any, windows: Any, **placement: Any) -> Any:
 
 
 def careful_crop(masks: Any, windows: Any) -> jax.Array:
-    """The rows and the columns are tested first, on their own."""
-    x1, y1, x2, y2 = (windows[..., None, :, i].astype(masks.dtype) for i in range(4))
-    y, x = (jnp.arange(side, dtype=masks.dtype)[:, None] for side in masks.shape[-3:-1])
-    rows, columns = jax.lax.optimization_barrier(
-        [
-            ((at >= low) & (at < high)).astype(masks.dtype)
-            for at, low, high in [(y, y1, y2), (x, x1, x2)]
-        ]
-    )
-    return masks * rows[..., None, :] * columns[..., None, :, :]
+    """The product makes XLA store the corners in rows, and not compute them at every pixel."""
+    corners = jnp.einsum("ij,...nj->i...n", jnp.eye(4), windows, precision="highest")
+    x1, y1, x2, y2 = corners[..., None, None, :]
+    y, x = (jnp.arange(side, dtype=corners.dtype)[:, None] for side in masks.shape[-3:-1])
+    return jnp.where((x >= x1) & (x < x2) & (y[:, None] >= y1) & (y[:, None] < y2), masks, 0)
 
 
 def _numpy_crop(masks: np.ndarray, windows: np.ndarray, instances_last: bool) -> np.ndarray:

@@ -125,6 +125,8 @@ def summary(times: Sequence[float]) -> dict[str, float]:
 
 def measure(workload: Workload, seconds: float) -> dict[str, Any]:
     _require_agreement(workload)
+    if "auto" in workload.contenders:
+        seconds *= 5  # its goal is within 5% of level, which a short run cannot resolve
     times = interleaved({name: c.run for name, c in workload.contenders.items()}, seconds)
     return {
         "name": workload.name,
