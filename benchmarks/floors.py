@@ -39,10 +39,11 @@ def _flop_rate() -> float:
 def floor_ms(bytes_moved: int, flops: int) -> float | None:
     """The longer of the arithmetic, and moving the bytes at the best rate near that size.
 
-    That is the faster of the two powers of two around it.
+    That is the fastest of three powers of two, the least of them at most half the size: work that
+    is about as large as a cache still finds much of its data there.
     """
     if not bytes_moved:
         return None
-    below = int(np.clip(np.log2(bytes_moved), _SMALLEST, _LARGEST - 1))
-    rate = max(_byte_rate(below), _byte_rate(below + 1))
+    below = int(np.clip(np.log2(bytes_moved), _SMALLEST + 1, _LARGEST - 1))
+    rate = max(map(_byte_rate, (below - 1, below, below + 1)))
     return float(f"{1e3 * max(bytes_moved / rate, flops / _flop_rate() if flops else 0):.4g}")
