@@ -57,6 +57,12 @@ def _nms(
     )
 
 
+def _proposals(settings: Settings) -> tuple[Any, ...]:
+    """A region proposal network's 2,000 best boxes on each of 5 levels, which are the classes."""
+    boxes, scores, _ = _clusters(settings, 10_000, 10_000, 0.1)
+    return boxes, scores, np.arange(10_000, dtype=np.int32) // 2000
+
+
 def _blobs(side: int) -> np.ndarray:
     """Smooth probabilities, highest in the middle, as a mask head's are."""
     coarse = np.random.default_rng(0).normal(0, 1.5, (INSTANCES, 5, 5))
@@ -87,6 +93,7 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     yield _nms(settings, "5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300, 15)
     yield _nms(settings, "366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300, 10)
     yield _nms(settings, "4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000, 8)
+    yield _nms(settings, "10,000 proposals", _proposals(settings), 2000, 1)
     operands, size = (_blobs(28), settings.boxes.sample(INSTANCES) * INPUT), (INPUT, INPUT)
     eager = Settings(settings.boxes, compile_torch=False)  # each box would be compiled anew
     yield Workload(

@@ -121,6 +121,16 @@ def _on_a_pyramid(
     )
 
 
+def _clustered(settings: Settings) -> Pooling:
+    """As in training, where the proposals crowd around a few objects: here, 8."""
+    rng = np.random.default_rng(0)
+    objects = (settings.boxes.sample(8) * IMAGE)[rng.integers(0, 8, (1, 512))]
+    sides = np.tile(objects[..., 2:] - objects[..., :2], 2)
+    boxes = (objects + rng.normal(0, 0.1, objects.shape) * sides).astype(np.float32)
+    levels = np.asarray(jaxops.pyramid_levels(boxes))
+    return Pooling([m[None] for m in pyramid()], boxes, levels, 7, 2, SCALES)
+
+
 def _crops(images: np.ndarray, boxes: np.ndarray, bins: int) -> Pooling:
     corners = (boxes[:, None] * np.tile(images.shape[2:0:-1], 2)).astype(np.float32)
     return Pooling([images], corners, np.zeros((len(images), 1), np.int32), bins, 0, [1])
@@ -129,6 +139,7 @@ def _crops(images: np.ndarray, boxes: np.ndarray, bins: int) -> Pooling:
 def workloads(settings: Settings) -> Iterator[Workload]:
     for name, pooling, goals in [
         ("512 boxes to 7x7", _on_a_pyramid(settings, 512, 7, 2), (5, 30)),
+        ("512 clustered boxes to 7x7", _clustered(settings), (1, 1)),
         ("100 boxes to 14x14", _on_a_pyramid(settings, 100, 14, 2), (8, 30)),
         ("100 to 14x14, adaptive", _on_a_pyramid(settings, 100, 14, 0), (1, 1)),
         ("100 to 14x14, bfloat16", _on_a_pyramid(settings, 100, 14, 2, dtype="bfloat16"), (1, 1)),
