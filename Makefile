@@ -20,8 +20,9 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(BIN)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
-.PHONY: demo train test test-all bench lint format package develop host-cuda sanitize clang-check \
-	mac-check nvcc-check wheel test-versions test-gpu-compiler bench-gpu-compiler test-install gpu-check
+.PHONY: demo train test test-all bench lint format package develop host-cuda counted-cuda sanitize \
+	race-check clang-check mac-check nvcc-check wheel test-versions \
+	test-gpu-compiler bench-gpu-compiler test-install gpu-check
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -33,7 +34,7 @@ test: package host-cuda .venv/.test
 	$(PYTEST) --quick $(ARGS)
 
 EXTRAS := $(addprefix .venv/.,test sass demo train bench)
-test-all: package host-cuda $(EXTRAS)
+test-all: package host-cuda counted-cuda $(EXTRAS)
 	$(PYTEST) $(ARGS)
 
 bench: package .venv/.bench
@@ -62,23 +63,31 @@ develop: $(EXTRAS)
 	touch .venv/.editable
 	$(MAKE) package
 
-# $(1) names the folder, $(2) is JAXOPS_CHECK, and $(3) has further options.
+# $(1) names the folder, $(2) is JAXOPS_CHECK, $(3) has further options, and $(4) names targets.
 define build_testing
 	@$(BIN)/cmake -S xla_ffi/testing -B build/testing-$(1) -G Ninja --log-level=WARNING \
 		-DJAXOPS_CHECK=$(2) -DPython_EXECUTABLE=$(BIN)/python $(3)
-	@$(BIN)/cmake --build build/testing-$(1)
+	@$(BIN)/cmake --build build/testing-$(1) $(if $(4),--target $(4))
 endef
 
 host-cuda: .venv/.tools
 	$(call build_testing,host,host)
 
+counted-cuda: .venv/.tools
+	$(call build_testing,host,host,,cuda_counted)
+
 CASES ?= 6000
 EMULATE_AVX512 ?= $(if $(shell grep -s avx512vl /proc/cpuinfo),OFF,$(if $(filter x86_64,$(shell uname -m)),ON,OFF))
-sanitize: .venv/.tools
+sanitize: race-check
 	$(call build_testing,thread,thread)
 	setarch --addr-no-randomize build/testing-thread/parallel_check
 	$(call build_testing,address,address,-DJAXOPS_EMULATE_AVX512=$(EMULATE_AVX512))
 	printf '%s\n' 0 $$(($(CASES) / 2)) | xargs -P 2 -n 1 build/testing-address/kernel_check $$(($(CASES) / 2))
+
+race-check: .venv/.tools
+	$(call build_testing,host,host,,monitor_check race_check)
+	build/testing-host/monitor_check
+	printf '%s\n' 0 $$(($(CASES) / 2)) | xargs -P 2 -n 1 build/testing-host/race_check $$(($(CASES) / 2))
 
 CLANG ?= clang++
 clang-check: .venv/.tools

@@ -33,15 +33,14 @@ class Handler(ctypes.Structure):
 
 
 @functools.cache
-def _register():
-    get_table = ctypes.CDLL(
-        str(ROOT / "build/testing-host/libcuda_on_host.so")
-    ).jaxops_host_handlers
-    get_table.restype = ctypes.POINTER(Handler)
-    table = get_table()[: len(native.cpu.handlers)]
+def _load(name, prefix):
+    library = ctypes.CDLL(str(ROOT / f"build/testing-host/lib{name}.so"))
+    library.jaxops_host_handlers.restype = ctypes.POINTER(Handler)
+    table = library.jaxops_host_handlers()[: len(native.cpu.handlers)]
     native.register(
-        {PREFIX + h.target.decode(): jax.ffi.pycapsule(h.function) for h in table}, "cpu"
+        {prefix + h.target.decode(): jax.ffi.pycapsule(h.function) for h in table}, "cpu"
     )
+    return library
 
 
 def lowered_as_for_cuda():
@@ -54,9 +53,26 @@ def using(name):
     """`jaxops.use_implementation`, which here also takes "cuda_on_host"."""
     on_host = name == "cuda_on_host"
     if on_host:
-        _register()
+        _load("cuda_on_host", PREFIX)
     with (
         jaxops.use_implementation("ffi" if on_host else name),
         _prefix(PREFIX if on_host else None),
     ):
         yield
+
+
+class Launch(ctypes.Structure):
+    """`LaunchCounts` in xla_ffi/testing/shim/monitor.h."""
+
+    _fields_ = tuple((n, ctypes.c_int64) for n in ("blocks", "barriers", "chain", "total_loads"))
+
+
+def counted_launches(function, *arguments):
+    """The counts of each CUDA launch that the jitted function makes."""
+    library, launches = _load("cuda_counted", "counted_"), []
+    library.jaxops_take_launch.restype = ctypes.c_bool
+    with jaxops.use_implementation("ffi"), _prefix("counted_"):
+        jax.block_until_ready(jax.jit(function)(*arguments))
+    while library.jaxops_take_launch(ctypes.byref(launch := Launch())):
+        launches.append(launch)
+    return launches

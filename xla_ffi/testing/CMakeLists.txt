@@ -1,5 +1,6 @@
 # Test-only builds, none of which is ever in a wheel. JAXOPS_CHECK picks one:
-#   host      libcuda_on_host.so, which the Python suite loads
+#   host      libcuda_on_host.so, which the Python suite loads. On request, also the kernels that
+#             report to a monitor: libcuda_counted.so, race_check and monitor_check
 #   address   kernel_check, under ASan and UBSan
 #   plain     kernel_check
 #   thread    parallel_check, under TSan
@@ -32,15 +33,31 @@ endif()
 add_library(host_kernels OBJECT ${cuda_sources} ../cuda/dispatch.cc shim/cuda_runtime.cc)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 include_directories(BEFORE shim)
-target_compile_options(host_kernels PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+set(kernel_options -Wno-unknown-pragmas -fno-strict-aliasing)
+target_compile_options(host_kernels PRIVATE ${kernel_options})
+file(GLOB generators CONFIGURE_DEPENDS calls/*.cc)
 
 if(JAXOPS_CHECK STREQUAL "host")
   add_library(cuda_on_host MODULE host_handlers.cc)
   target_link_libraries(cuda_on_host PRIVATE host_kernels planners xla_headers)
+
+  # The compiler calls ThreadSanitizer's hooks, and the monitor defines them. No libtsan is linked.
+  set(monitored -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 ${kernel_options})
+  add_library(monitor OBJECT EXCLUDE_FROM_ALL shim/monitor.cc shim/cuda_runtime.cc)
+  target_compile_options(monitor PRIVATE -O2)
+  add_library(monitored_kernels OBJECT EXCLUDE_FROM_ALL ${cuda_sources} ../cuda/dispatch.cc)
+  target_compile_options(monitored_kernels PRIVATE ${monitored})
+
+  add_library(cuda_counted MODULE EXCLUDE_FROM_ALL counted_handlers.cc)
+  target_link_libraries(cuda_counted PRIVATE monitored_kernels monitor planners xla_headers)
+  add_executable(race_check EXCLUDE_FROM_ALL race_check.cc ${generators})
+  target_link_libraries(race_check PRIVATE monitored_kernels monitor planners)
+  add_executable(monitor_check EXCLUDE_FROM_ALL monitor_check.cc)
+  target_compile_options(monitor_check PRIVATE ${monitored})
+  target_link_libraries(monitor_check PRIVATE monitor)
   return()
 endif()
 
-file(GLOB generators CONFIGURE_DEPENDS calls/*.cc)
 add_executable(kernel_check kernel_check.cc corrupt.cc ${generators})
 target_link_libraries(kernel_check PRIVATE host_kernels planners Threads::Threads)
 if(JAXOPS_EMULATE_AVX512)

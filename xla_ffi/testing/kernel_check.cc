@@ -18,15 +18,6 @@ namespace {
 
 using Backend = std::pair<std::string, std::function<void(size_t, Call&)>>;
 
-#define JAXOPS_ROW(name, planner) &name##_calls,
-constexpr const Generator* kGenerators[] = {JAXOPS_TARGETS(JAXOPS_ROW)};
-
-size_t pick_target(Random& random) {
-  std::vector<size_t> urn;
-  for (size_t t = 0; t < std::size(kTargets); ++t) urn.insert(urn.end(), kGenerators[t]->share, t);
-  return urn[random() % urn.size()];
-}
-
 bool agree(const Buffer& a, const Buffer& b, double tolerance) {
   if (tolerance == 0) return std::memcmp(a.data, b.data, a.bytes()) == 0;
   bool close = true;

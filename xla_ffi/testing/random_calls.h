@@ -36,6 +36,17 @@ struct Generator {
 JAXOPS_TARGETS(JAXOPS_DECLARE)
 #undef JAXOPS_DECLARE
 
+#define JAXOPS_ROW(name, planner) &name##_calls,
+inline constexpr const Generator* kGenerators[] = {JAXOPS_TARGETS(JAXOPS_ROW)};
+#undef JAXOPS_ROW
+
+// Gives each target its share.
+inline size_t pick_target(Random& random) {
+  std::vector<size_t> urn;
+  for (size_t t = 0; t < std::size(kTargets); ++t) urn.insert(urn.end(), kGenerators[t]->share, t);
+  return urn[random() % urn.size()];
+}
+
 // Changes an attribute, a dtype, a shape or the arity, keeping each buffer as large as it claims.
 void corrupt(Case& call, Random& random);
 

@@ -34,6 +34,7 @@ struct FewTaps {
 
   __device__ void fill(const BinSamples<Real>& samples, int32_t size) {
     int32_t found = 0;
+    *this = {};
     if (samples.count <= kMost) {
       samples.for_each_tap(0, size, [&](int32_t pixel, Real weight) {
         for (int i = found; i < kMost; ++i) pixels[i] = pixel, weights[i] = weight;

@@ -76,9 +76,17 @@ class Block {
     }
   }
 
-  void sync_block() { wait(block_barrier_, blockDim.x); }
+  bool sync_block(bool vote) {
+    bool& any = block_votes_[block_barrier_.generation % 2];
+    any = vote || (any && block_barrier_.arrived > 0);
+    if (observer && block_barrier_.arrived + 1 == blockDim.x) observer->pass_barrier();
+    wait(block_barrier_, blockDim.x);
+    return any;
+  }
 
-  const uint64_t* exchange(uint64_t value) {
+  // Returns the value that each lane gave.
+  const uint64_t* exchange(unsigned mask, uint64_t value) {
+    if (mask != 0xffffffff) fault = "the shim runs whole-warp shuffles only";
     Warp& warp = warps_[threadIdx.x / kWarp];
     // A lane can be at most one exchange ahead of another, so two buffers are enough.
     uint64_t* values = warp.values[warp.barrier.generation % 2];
@@ -144,6 +152,7 @@ class Block {
   bool backwards_ = false;
   unsigned started_ = 0, finished_ = 0;
   Barrier block_barrier_;
+  bool block_votes_[2] = {};
   Warp warps_[kMaxThreads / kWarp];
 };
 
@@ -158,18 +167,27 @@ cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread)
   gridDim = grid, blockDim = block;
   Block& runner = Block::of_this_thread();
   runner.fault = cudaSuccess;
+  if (observer) observer->begin_launch();
   for (blockIdx.x = 0; blockIdx.x < grid.x && !runner.fault; ++blockIdx.x) {
+    if (observer) observer->begin_block();
     // Alternating the order of threads exposes a missing barrier whichever way the data flows.
     runner.run(thread, blockIdx.x % 2);
+    if (observer) observer->end_block();
   }
   return runner.fault;
 }
 
-void block_barrier() { Block::of_this_thread().sync_block(); }
+bool block_barrier(bool vote) { return Block::of_this_thread().sync_block(vote); }
 
-const uint64_t* exchange_in_warp(unsigned mask, uint64_t value) {
-  if (mask != 0xffffffff) report("the shim runs whole-warp shuffles only");
-  return Block::of_this_thread().exchange(value);
+unsigned vote_in_warp(unsigned mask, bool vote) {
+  const uint64_t* votes = Block::of_this_thread().exchange(mask, vote);
+  unsigned ballot = 0;
+  for (unsigned lane = 0; lane < kWarp; ++lane) ballot |= unsigned(votes[lane]) << lane;
+  return ballot;
+}
+
+uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned lane) {
+  return Block::of_this_thread().exchange(mask, value)[lane];
 }
 
 void report(const char* fault) { Block::of_this_thread().fault = fault; }

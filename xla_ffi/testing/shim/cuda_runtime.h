@@ -44,11 +44,26 @@ namespace cuda_shim {
 // Whether streams claim to be capturing a graph.
 inline constinit thread_local bool capturing = false;
 
-cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
-void block_barrier();
+// Is told how the launches of this thread proceed.
+struct Observer {
+  virtual void begin_launch() = 0;
+  virtual void begin_block() = 0;
+  virtual void pass_barrier() = 0;
+  virtual void end_block() = 0;
 
-// Waits for the whole warp, and returns the value that each of its lanes gave.
-const uint64_t* exchange_in_warp(unsigned mask, uint64_t value);
+ protected:
+  ~Observer() = default;
+};
+inline constinit thread_local Observer* observer = nullptr;
+
+cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
+
+// Waits for the whole block, and returns whether any of its threads voted.
+bool block_barrier(bool vote);
+
+// These wait for the whole warp. They return each lane's vote, and the value that `lane` gave.
+unsigned vote_in_warp(unsigned mask, bool vote);
+uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned lane);
 
 // Fails the launch.
 void report(const char* fault);
@@ -105,24 +120,29 @@ void __stwb(T* to, T value) {
   std::memcpy(static_cast<void*>(cuda_shim::checked(to)), &value, sizeof value);
 }
 
-inline void __syncthreads() { cuda_shim::block_barrier(); }
+inline void __syncthreads() { cuda_shim::block_barrier(false); }
+inline int __syncthreads_or(int vote) { return cuda_shim::block_barrier(vote); }
 
 inline unsigned __ballot_sync(unsigned mask, bool vote) {
-  const uint64_t* votes = cuda_shim::exchange_in_warp(mask, vote);
-  unsigned ballot = 0;
-  for (int lane = 0; lane < 32; ++lane) ballot |= unsigned(votes[lane]) << lane;
-  return ballot;
+  return cuda_shim::vote_in_warp(mask, vote);
+}
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = cuda_shim::exchange_in_warp(mask, bits, lane & 31);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
 }
 
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int gap) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, &value, sizeof value);
-  std::memcpy(&value, cuda_shim::exchange_in_warp(mask, bits) + ((threadIdx.x % 32) ^ gap),
-              sizeof value);
-  return value;
+  return __shfl_sync(mask, value, threadIdx.x ^ gap);
 }
 
+inline int __ffs(unsigned bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
+inline int __clz(unsigned bits) { return std::countl_zero(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }

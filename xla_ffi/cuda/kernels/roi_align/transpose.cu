@@ -34,7 +34,10 @@ __global__ void __launch_bounds__(kTileThreads, 3)
     roi_align_transpose_kernel(const __grid_constant__ SpreadParams params) {
   using Real = Sum<T>;
   __shared__ HitList hits;
-  __shared__ Reaching reaching[2][kTileThreads];
+  __shared__ struct {
+    Reaching along[2][kTileThreads];
+  } table;
+  auto& reaching = table.along;
   __shared__ Real weights[2][kBins][kTileSide + 1];  // padded, for the warp that writes it
   const RoiPlan& plan = params.plan;
   const int thread = threadIdx.x, span = thread >> params.pack_bits;

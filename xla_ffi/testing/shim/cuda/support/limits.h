@@ -5,7 +5,9 @@
 
 namespace jaxops::cuda {
 
-constexpr int64_t kMaxBlocks = 3;
+// A test sets `kMaxBlocks` to the real limit to give each job a block of its own.
+constexpr int64_t kFewBlocks = 3, kRealMaxBlocks = 1 << 16;
+inline constinit thread_local int64_t kMaxBlocks = kFewBlocks;
 
 // A test sets this to 0 to reach the kernels that index with 64 bits.
 inline constinit thread_local int64_t kNarrowIndexLimit = INT32_MAX;

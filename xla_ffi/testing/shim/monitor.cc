@@ -1,0 +1,141 @@
+#include "monitor.h"
+
+#include <link.h>
+
+#include <algorithm>
+
+namespace cuda_shim {
+namespace {
+
+constinit thread_local Monitor* active = nullptr;
+
+// `__shared__` is `thread_local` here, so shared memory is this module's thread-local storage.
+std::span<const char> thread_local_storage() {
+  std::span<const char> found(reinterpret_cast<const char*>(&threadIdx), 0);
+  const auto visit = [](dl_phdr_info* module, size_t, void* context) {
+    auto& storage = *static_cast<std::span<const char>*>(context);
+    const auto* begin = static_cast<const char*>(module->dlpi_tls_data);
+    for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+      if (segment.p_type == PT_TLS &&
+          uintptr_t(storage.data()) - uintptr_t(begin) < segment.p_memsz) {
+        storage = {begin, segment.p_memsz};
+        return 1;
+      }
+    }
+    return 0;
+  };
+  dl_iterate_phdr(visit, &found);
+  return found;
+}
+
+// These lie in the same storage, and are not shared memory.
+bool is_built_in(uintptr_t address) {
+  const auto is_in = [&](const dim3& variable) {
+    return address - uintptr_t(&variable) < sizeof variable;
+  };
+  return is_in(threadIdx) || is_in(blockIdx) || is_in(blockDim) || is_in(gridDim);
+}
+
+}  // namespace
+
+Monitor::Monitor(bool finds_races) : finds_races_(finds_races) {
+  observer = active = this;
+  const auto storage = thread_local_storage();
+  shared_ = region_at(storage.data(), storage.size());
+}
+
+Monitor::~Monitor() { observer = active = nullptr; }
+
+Monitor::Region Monitor::region_at(const void* data, size_t bytes) const {
+  return {uintptr_t(data), bytes, std::vector<History>(finds_races_ ? bytes : 0)};
+}
+
+void Monitor::watch(const void* data, size_t bytes) { global_.push_back(region_at(data, bytes)); }
+
+void Monitor::begin_launch() {
+  launch_began_ = phase_ + 1;
+  launches_.push_back({.blocks = gridDim.x});
+}
+
+void Monitor::begin_block() {
+  block_began_ = ++phase_;
+  loads_.assign(blockDim.x, 0);
+  in_block_ = true;
+}
+
+void Monitor::pass_barrier() { ++phase_; }
+
+void Monitor::end_block() {
+  in_block_ = false;
+  LaunchCounts& counts = launches_.back();
+  counts.barriers = std::max<int64_t>(counts.barriers, phase_ - block_began_);
+  counts.chain = std::max(counts.chain, std::ranges::max(loads_));
+}
+
+void Monitor::access(uintptr_t address, size_t bytes, bool writes) {
+  if (!in_block_) return;
+  if (shared_.holds(address)) {
+    if (!is_built_in(address)) record(shared_, address, bytes, writes);
+    return;
+  }
+  // What is in no region is a thread's own stack, or the kernel's parameters.
+  for (Region& region : global_) {
+    if (!region.holds(address)) continue;
+    launches_.back().total_loads += !writes;
+    return record(region, address, bytes, writes);
+  }
+}
+
+void Monitor::record(Region& region, uintptr_t address, size_t bytes, bool writes) {
+  const uint16_t thread = threadIdx.x;
+  loads_[thread] += !writes;
+  const size_t first = address - region.begin;
+  for (size_t i = first; i < std::min(first + bytes, region.histories.size()); ++i) {
+    History& history = region.histories[i];
+    if (const char* fault = fault_of(history, &region == &shared_, writes)) report(fault);
+    if (writes) {
+      history.written = phase_, history.writer = thread;
+    } else {
+      if (history.first_read < launch_began_) history.first_read = phase_;
+      const bool has_company = history.last_read == phase_ && history.reader != thread;
+      history.last_read = phase_, history.reader = has_company ? kSeveralThreads : thread;
+    }
+  }
+}
+
+const char* Monitor::fault_of(const History& history, bool is_shared, bool writes) const {
+  if (history.written == phase_ && history.writer != threadIdx.x) return kRaceInBlock;
+  if (writes && history.last_read == phase_ && history.reader != threadIdx.x) return kRaceInBlock;
+  if (is_shared) return !writes && history.written < block_began_ ? kUnwrittenShared : nullptr;
+  const auto by_another_block = [&](uint32_t phase) {
+    return phase >= launch_began_ && phase < block_began_;
+  };
+  const bool races =
+      by_another_block(history.written) || (writes && by_another_block(history.first_read));
+  return races ? kRaceAcrossBlocks : nullptr;
+}
+
+}  // namespace cuda_shim
+
+extern "C" {
+
+void __tsan_init() {}
+void __tsan_vptr_update(void*, void*) {}
+
+void __tsan_read_range(void* address, size_t bytes) {
+  if (cuda_shim::active) cuda_shim::active->access(uintptr_t(address), bytes, false);
+}
+
+void __tsan_write_range(void* address, size_t bytes) {
+  if (cuda_shim::active) cuda_shim::active->access(uintptr_t(address), bytes, true);
+}
+
+#define HOOKS(bytes)                                                            \
+  void __tsan_read##bytes(void* address) { __tsan_read_range(address, bytes); } \
+  void __tsan_write##bytes(void* address) { __tsan_write_range(address, bytes); }
+HOOKS(1)
+HOOKS(2)
+HOOKS(4)
+HOOKS(8)
+HOOKS(16)
+}
