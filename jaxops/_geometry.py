@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxops import _arguments
 from jaxops._arguments import Operand
 from jaxops._boxes import as_real
+from jaxops._primitives.division import divide
 from jaxops._primitives.iou import pairwise_iou
 from jaxops.typing import Boxes, BoxFormat, Indices, Size
 
@@ -131,10 +132,9 @@ def _transform(boxes: jax.Array, source: jax.Array, target: jax.Array) -> jax.Ar
     # either, and so are its derivatives.
     is_high = (boxes == high) & ~is_flat
     product = (boxes - jnp.where(is_high, high, low)) * (new_high - new_low)
-    # XLA turns a constant or broadcast divisor into a reciprocal, which rounds twice. The test for
-    # NaN changes no result, but makes the divisor depend on each coordinate.
+    # The test for NaN changes no result, but keeps such a box out of the gradient of `side`.
     divisor = jnp.where(is_flat | jnp.isnan(product), 1, side)
-    return jnp.where(is_high, new_high, new_low) + jnp.where(is_flat, 0, product / divisor)
+    return jnp.where(is_high, new_high, new_low) + jnp.where(is_flat, 0, divide(product, divisor))
 
 
 def _image_sides(caller: str, value: object) -> Operand:

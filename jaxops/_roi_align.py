@@ -13,6 +13,7 @@ from jaxops import _arguments
 from jaxops._arguments import Operand
 from jaxops._boxes import as_real, real_scalar, rounded_product
 from jaxops._implementation import chosen_implementation
+from jaxops._primitives.division import divide
 from jaxops._primitives import roi_align as primitives
 from jaxops._primitives.elements import FLOATS, sum_dtype
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Size, Values
@@ -190,6 +191,10 @@ def _pyramid_levels(boxes: jax.Array, side: jax.Array, canonical: int, last: int
     boxes, side = jax.lax.stop_gradient((boxes, side))
     sides = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
     area = sides[..., 0] * sides[..., 1]
-    # The small term keeps a box of exactly a level's size from being rounded to the level below.
-    level = jnp.floor(jnp.log2(jnp.sqrt(area) / side) + 1e-6) + canonical
-    return jnp.where(area > 0, jnp.clip(level, 0, last), 0).astype("int32")
+    ratio = jnp.minimum(divide(jnp.sqrt(area), side), jnp.finfo(area.dtype).max)
+    # This is floor(log2(ratio) + 1e-6), with no logarithm for a platform to round in its own way.
+    # The small term keeps a box of exactly a level's size from being rounded to the level below,
+    # even by a square root that is 2 ulp out.
+    fraction, exponent = jnp.frexp(ratio)
+    level = exponent - (fraction < 2**-1e-6).astype("int32") + canonical
+    return jnp.where((area > 0) & (ratio > 0), jnp.clip(level, 0, last), 0).astype("int32")

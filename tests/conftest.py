@@ -5,6 +5,7 @@ import hypothesis
 import jax
 import pytest
 
+from tests import gpu_arithmetic
 from tests.cuda_on_host import using
 from tests.support import ROOT
 
@@ -33,6 +34,7 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the exhaustive tests")
     parser.addoption("--instant-failures", action="store_true", help="print each as it happens")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--gpu-division", action="store_true", help="divide as XLA does on a GPU")
 
 
 class FailurePrinter:
@@ -86,6 +88,12 @@ def implementation(request):
 def kernel(request):
     with using(request.param):
         yield request.param
+
+
+@pytest.fixture(autouse=True, scope="session")
+def division(request):
+    with gpu_arithmetic.model("reciprocal" if request.config.getoption("--gpu-division") else None):
+        yield
 
 
 @pytest.fixture

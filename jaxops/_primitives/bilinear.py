@@ -7,17 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-
-def divide(a: jax.Array, b: Any) -> jax.Array:
-    """XLA would divide by a constant through its reciprocal. A sample on a pixel centre must stay
-    exactly there, and a traced size must give the same bits as a static one."""
-    return a / lax.optimization_barrier(jnp.broadcast_to(b, a.shape).astype(a.dtype))
+from jaxops._primitives.division import divide
 
 
 def _taps(low: Any, high: Any, size: int, span: Any, outputs: int) -> tuple[Any, Any, Any]:
     """The two pixels that each output reads, and the weight of the second."""
     xp = np if isinstance(low, np.generic) else jnp
     scaled = (xp.arange(outputs, dtype=low.dtype) + 0.5) * (high - low)
+    # A sample on a pixel centre must stay there, for a traced size as for a static one.
     offset = scaled / span if xp is np else divide(scaled, jnp.maximum(span, 1))
     position = xp.clip(xp.clip(low + offset - 0.5, xp.floor(low), xp.ceil(high) - 1), 0, size - 1)
     first = xp.floor(position)

@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from jaxops._primitives.division import divide
+
 
 def _area(low: jax.Array, high: jax.Array) -> jax.Array:
     sides = jnp.maximum(high - low, 0)
@@ -21,4 +23,4 @@ def pairwise_iou(a: jax.Array, b: jax.Array) -> jax.Array:
     union = (_area(low_a, high_a) + _area(low_b, high_b)) - intersection
     has_area = union > 0
     # Dividing by zero would make the gradient NaN, even where the quotient is not selected.
-    return jnp.where(has_area, intersection / jnp.where(has_area, union, 1), 0)
+    return jnp.where(has_area, divide(intersection, jnp.where(has_area, union, 1)), 0)

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.bilinear import divide
+from jaxops._primitives.division import divide
 
 CHUNK_ELEMENTS = 2**19
 
@@ -36,8 +36,8 @@ def _axes(regions: jax.Array, size: jax.Array, bins: jax.Array, ratio: int) -> j
     start, length = regions[..., :2], regions[..., 2:]
     per_bin = jnp.full_like(length, ratio)
     if not ratio:
-        # The ceiling, which a division that is an ulp or two out cannot change.
-        per_bin = jnp.round(length / bins)
+        # The ceiling of the exact quotient, which may round down to a whole number.
+        per_bin = jnp.round(divide(length, bins))
         per_bin += per_bin * bins < length
     total = per_bin * bins
     near, far = (_scaled(edge - start, total, length) - 0.5 for edge in (-1, size))
@@ -45,11 +45,11 @@ def _axes(regions: jax.Array, size: jax.Array, bins: jax.Array, ratio: int) -> j
     all_or_none = jnp.where((start >= -1) & (start <= size), total, -1)
     last = jnp.where(length == 0, all_or_none, jnp.floor(jnp.maximum(near, far)))
     last = jnp.minimum(last, total - 1)
-    first_bin, last_bin = (jnp.floor((k + 0.5) / per_bin) for k in (first, last))
+    first_bin, last_bin = (jnp.floor(divide(k + 0.5, per_bin)) for k in (first, last))
     used = last_bin - first_bin + 1
     most = jnp.minimum(jnp.minimum(per_bin, last - first + 1), 2 * size + 256)
     is_read = (first <= last) & (size > 0) & jnp.isfinite(start) & jnp.isfinite(length)
-    blocks = jnp.where(is_read, jnp.ceil((used * jnp.ceil(most / 2) - 0.5) / bins), 0)
+    blocks = jnp.where(is_read, jnp.ceil(divide(used * jnp.ceil(most / 2) - 0.5, bins)), 0)
     return jnp.stack([start, length, size, per_bin, first, last, first_bin, used, blocks], -2)
 
 
@@ -78,7 +78,7 @@ def _slots(axes: jax.Array, block: jax.Array, sides: Any, ratio: int) -> list[_S
     position = jnp.clip(start + _scaled(low + sample + 0.5, length, per_bin * bins), 0, size - 1)
     past = position - jnp.floor(position)
     pixels = jnp.where(tap & 1, jnp.ceil(position), position).astype("int32")
-    weights = jnp.where(tap & 1, past, 1 - past) / per_bin
+    weights = divide(jnp.where(tap & 1, past, 1 - past), per_bin)
     is_used = (sample < count) & (block >= 0)
     pixels, weights = jnp.where(is_used, pixels, 0), jnp.where(is_used, weights, 0)
     return [
