@@ -29,9 +29,9 @@ def answers(monkeypatch):
     monkeypatch.setattr(
         gpus, "local_gpus", lambda: [Device(local_hardware_id=i) for i in range(len(given))]
     )
+    monkeypatch.setattr(gpus, "_lasting_answers", {})
     yield given
-    for cached in (gpus.verdict, lowering._warn_once):
-        cached.cache_clear()
+    lowering._warn_once.cache_clear()
     jax.clear_caches()
 
 
@@ -69,6 +69,22 @@ def test_one_warning_and_the_lax_forms(answers, answer, message):
 def test_otherwise_the_kernels(answers, machine):
     answers += machine
     assert cuda_calls(None) == ["jaxops_mask_bce_v1"]
+
+
+def test_a_passing_error_is_not_remembered(answers):
+    answers.append(("cudaErrorMemoryAllocation", 13000, 13000))
+    with pytest.warns(RuntimeWarning, match="cudaErrorMemoryAllocation"):
+        assert not cuda_calls(None)
+    answers[0] = FINE
+    assert cuda_calls(None, 2) == ["jaxops_mask_bce_v1"]
+
+
+@pytest.mark.parametrize("answer", [FINE, *(answer for answer, _ in FAULTS[:3])])
+def test_a_lasting_answer_is_asked_for_once(answers, answer):
+    answers.append(answer)
+    first = gpus.verdict(Device())
+    answers.clear()
+    assert gpus.verdict(Device()) == first
 
 
 def test_an_export_does_not_depend_on_the_local_gpu(answers):

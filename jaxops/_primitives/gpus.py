@@ -1,6 +1,5 @@
 """Whether this machine's GPUs can run this build's CUDA kernels, and if not, what to do."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,8 @@ _NOT_BUILT = "CUDA in this build. Reinstall with nvcc on the PATH, or with JAXOP
 # What the runtime answers when the driver is older than it, or than the PTX.
 _OLD_DRIVER = ("cudaErrorInsufficientDriver", "cudaErrorUnsupportedPtxVersion")
 _NO_CODE = ("cudaErrorNoKernelImageForDevice", "cudaErrorInvalidDeviceFunction")
+
+_lasting_answers: dict[Any, tuple[str, int, int]] = {}
 
 
 class Verdict(NamedTuple):
@@ -30,11 +31,18 @@ def _version(number: int) -> str:
     return f"CUDA {number // 1000}.{number % 1000 // 10}" if number else "no CUDA"
 
 
-@functools.cache
+def _probe(device: Any) -> tuple[str, int, int]:
+    """Any other error, such as a lack of memory, may pass, so the device is asked again."""
+    answer = _lasting_answers.get(device) or native.cuda.probe(device.local_hardware_id)
+    if answer[0] in ("", *_OLD_DRIVER, *_NO_CODE):
+        _lasting_answers[device] = answer
+    return answer
+
+
 def verdict(device: Any) -> Verdict:
     if not native.cuda:
         return Verdict("unknown", _NOT_BUILT)
-    error, driver, runtime = native.cuda.probe(device.local_hardware_id)
+    error, driver, runtime = _probe(device)
     cause = f"this {device.device_kind}, on which the CUDA runtime reports {error}"
     if error in _OLD_DRIVER:
         cause += (
