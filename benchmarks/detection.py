@@ -13,7 +13,7 @@ import torchvision
 
 import jaxops
 from benchmarks import plain_detection as plain
-from benchmarks.peers import Settings
+from benchmarks.peers import TORCH_DEVICE, Settings
 from benchmarks.timing import LEVEL, Contender, Workload, both_implementations, jitted
 
 INSTANCES, INPUT, IMAGE, GRID = 100, 640, (480, 640), 160
@@ -89,18 +89,33 @@ def _torch_paste(masks: Any, boxes: np.ndarray) -> Any:
     return pasted
 
 
+def _torch_paste_at_once(masks: Any, boxes: Any) -> Any:
+    """As detectron2 does on a GPU: one `grid_sample` of all the masks, over the whole image."""
+    centres = torch.arange(INPUT, device=masks.device) + 0.5
+    x, y = (
+        (centres - boxes[:, a, None]) / (boxes[:, a + 2, None] - boxes[:, a, None]) * 2 - 1
+        for a in (0, 1)
+    )
+    grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), -1)
+    return torch.nn.functional.grid_sample(masks[:, None], grid, align_corners=False)[:, 0] >= 0.5
+
+
 def workloads(settings: Settings) -> Iterator[Workload]:
     yield _nms(settings, "5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300, 15)
     yield _nms(settings, "366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300, 10)
     yield _nms(settings, "4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000, 8)
     yield _nms(settings, "10,000 proposals", _proposals(settings), 2000, 1)
     operands, size = (_blobs(28), settings.boxes.sample(INSTANCES) * INPUT), (INPUT, INPUT)
-    eager = Settings(settings.boxes, compile_torch=False)  # each box would be compiled anew
+    if TORCH_DEVICE == "cuda":
+        in_torch = settings.torch(_torch_paste_at_once, *operands)
+    else:
+        eager = Settings(settings.boxes, compile_torch=False)  # each box would be compiled anew
+        in_torch = eager.torch(lambda masks: _torch_paste(masks, operands[1]), operands[0])
     yield Workload(
         "paste_masks, 100 of 28x28 to 640x640",
         both_implementations(functools.partial(jaxops.paste_masks, size=size), *operands)
         | {"careful JAX": jitted(functools.partial(plain.paste, size=size), *operands)}
-        | eager.torch(lambda masks: _torch_paste(masks, operands[1]), operands[0]),
+        | in_torch,
         INSTANCES * INPUT**2,
         tolerance=1e-4,
         goals={"careful JAX": 15},

@@ -60,10 +60,17 @@ def catalogue_calls():
 
         return rule
 
-    with mock.patch.object(jax.ffi, "ffi_lowering", recording), lowered_as_for_cuda():
+    def lower(function, arguments):
+        jax.jit(lambda *a: function(*a)).lower(*arguments)
+
+    with mock.patch.object(jax.ffi, "ffi_lowering", recording):
         for entry in ENTRIES:
-            for function in entry.programs():
-                jax.jit(lambda *a, function=function: function(*a)).lower(*entry.arguments())
+            with lowered_as_for_cuda():
+                for function in entry.programs():
+                    lower(function, entry.arguments())
+                # A large batch may take another target, and so may the CPU.
+                lower(jax.vmap(entry.function), entry.arguments((128,)))
+            lower(entry.function, entry.arguments())
     return calls
 
 

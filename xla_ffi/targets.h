@@ -33,7 +33,9 @@
   TARGET(decode_v2, plan_decode_with_sizes)                   \
   TARGET(paste_v1, plan_paste)                                \
   TARGET(encode_rle_v1, plan_encode_rle)                      \
+  TARGET(encode_rle_v2, plan_encode_rle_in_parts)             \
   TARGET(nms_v1, plan_nms)                                    \
+  TARGET(nms_v2, plan_nms_in_rounds)                          \
   TARGET(roi_align_v1, plan_roi_align)                        \
   TARGET(roi_align_transpose_v1, plan_roi_align_transpose)
 

@@ -1,14 +1,27 @@
 """The run lengths of dense masks. The operands are masks and image sizes."""
 
+from typing import Any
+
 import jax
+import jax.numpy as jnp
 
 from jaxops._primitives.canvas import Canvas, draw
 from jaxops._primitives.definition import Op
 from jaxops._primitives.lowering import CustomCall
 
+# On CUDA, each strip of so many columns has a block, up to so many for one mask.
+_STRIP, _MAX_PARTS = 64, 256
+
 
 def _encode_lax(masks: jax.Array, image_sizes: jax.Array, *, canvas: Canvas) -> list[jax.Array]:
     return draw(lambda m, _: m.astype(bool), canvas, (masks,), (), image_sizes, masks.shape[:-2])
+
+
+def _encode_call(masks: Any, image_sizes: Any, *, canvas: Canvas) -> CustomCall:
+    parts = jax.core.min_dim(jax.core.max_dim(-(-masks.shape[-1] // _STRIP), 1), _MAX_PARTS)
+    tallies = (*masks.shape[:-2], parts, 2), jnp.dtype("int32")
+    on_cuda = CustomCall("jaxops_encode_rle_v2", {}, workspace=lambda _: tallies)
+    return CustomCall("jaxops_encode_rle_v1", {}, on_cuda=on_cuda)
 
 
 encode_rle = Op(
@@ -16,7 +29,7 @@ encode_rle = Op(
     result=lambda masks, image_sizes, canvas: canvas.results(masks.shape[:-2]),
     batch_rank=lambda masks, image_sizes, canvas: masks.ndim - 3,
     lax_form=_encode_lax,
-    custom_call=lambda *avals, canvas: CustomCall("jaxops_encode_rle_v1", {}),
+    custom_call=_encode_call,
     multiple_results=True,
     keeps_weak_type=False,
 )

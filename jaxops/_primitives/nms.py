@@ -3,7 +3,9 @@
 The operands are boxes, scores, each image's two thresholds, and the classes if there are any.
 """
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +13,18 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.definition import Op
+from jaxops._primitives.definition import Op, Shape
 from jaxops._primitives.iou import pairwise_iou
 from jaxops._primitives.lowering import CustomCall
 
 _TILE = 256
+
+# From so many images on, one block for each fills a GPU, and needs no workspace.
+_MANY_IMAGES = 128
+
+# Below about 22,000 keys, XLA sorts in a series of launches that each have only a few blocks. Up to
+# that much work, the CUDA kernel ranks the scores itself, by comparing every pair.
+_MOST_RANKED_PAIRS = 22_000**2
 
 
 def _order(boxes: jax.Array, scores: jax.Array, floor: jax.Array) -> jax.Array:
@@ -79,17 +88,39 @@ def _nms_lax(boxes: jax.Array, *others: jax.Array, max_output: int) -> list[jax.
 
 
 def _with_order(*operands: jax.Array) -> list[jax.Array]:
-    """XLA's sort uses the whole GPU, where the kernel has one block for each image."""
     boxes, scores, _, floor, *_ = operands
     return [*operands, _order(boxes, scores, floor)]
+
+
+def _cuda_call(batch: Shape, n: Any, has_classes: bool) -> CustomCall:
+    """`NmsWorkspace` in `xla_ffi/plans/nms.h` is the twin of the workspace's shape."""
+    is_static = all(isinstance(size, int) for size in (*batch, n))
+    images = math.prod(batch)
+    has_order = not is_static or images >= _MANY_IMAGES or images * n**2 > _MOST_RANKED_PAIRS
+    call = CustomCall(
+        "jaxops_nms_v1",
+        {"has_classes": has_classes, "has_order": has_order},
+        operands=_with_order if has_order else None,
+    )
+    if is_static and images >= _MANY_IMAGES:
+        return call
+    # A larger chunk takes fewer launches, but tests more pairs that turn out not to matter.
+    chunk = 4096 if is_static and images <= 4 else 1024
+    if is_static:
+        chunk = min(chunk, 128 * max(-(-n // 128), 1))
+    rows = 33 + chunk // 32 + (0 if has_order else -(-n // chunk))
+    workspace = (*batch, rows, chunk), jnp.dtype("int32")
+    return dataclasses.replace(call, target="jaxops_nms_v2", workspace=lambda _: workspace)
 
 
 def _nms_call(
     boxes: Any, scores: Any, overlap: Any, floor: Any, *classes: Any, max_output: int
 ) -> CustomCall:
-    target, attributes = "jaxops_nms_v1", {"has_classes": bool(classes)}
-    on_cuda = CustomCall(target, {**attributes, "has_order": True}, operands=_with_order)
-    return CustomCall(target, {**attributes, "has_order": False}, on_cuda=on_cuda)
+    return CustomCall(
+        "jaxops_nms_v1",
+        {"has_classes": bool(classes), "has_order": False},
+        on_cuda=_cuda_call(scores.shape[:-1], scores.shape[-1], bool(classes)),
+    )
 
 
 nms = Op(

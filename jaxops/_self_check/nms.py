@@ -1,16 +1,25 @@
+from typing import Any
+
+import jax
 import numpy as np
 
 import jaxops
 from jaxops._self_check import example_windows
 
-_COUNT = 900
 
-CHECKS = {
-    "nms": lambda x: jaxops.nms(
-        example_windows(_COUNT),
-        x.ravel()[:_COUNT],
-        600,
+def _suppress(x: jax.Array, batch: tuple[int, ...], count: int, max_output: int) -> Any:
+    shape = (*batch, count)
+    return jaxops.nms(
+        np.broadcast_to(example_windows(count), (*shape, 4)),
+        x.ravel()[: np.prod(shape)].reshape(shape),
+        max_output,
         iou_threshold=0.317,
-        classes=np.arange(_COUNT) % 2,
+        classes=np.broadcast_to(np.arange(count) % 2, shape),
     )
+
+
+# On CUDA, the first takes two rounds, and the second has a block for each image.
+CHECKS = {
+    "nms": lambda x: _suppress(x, (), 4500, 2000),
+    "nms of many images": lambda x: _suppress(x, (128,), 300, 200),
 }

@@ -114,5 +114,5 @@ def test_large_detections_need_under_150_mib():
     runs = Program(lambda *head: jaxops.decode_masks(*head, (2160, 3840), output="rle"), *head)
     boxes, scores = Type((100_000, 4), "float32"), Type((100_000,), "float32")
     kept = Program(lambda *operands: jaxops.nms(*operands, 1000), boxes, scores)
-    assert (runs.calls, kept.calls) == (["decode_v2"], ["nms_v1"])
+    assert (runs.calls, kept.calls) == (["decode_v2"], ["nms_v2"])
     assert runs.temporary_bytes < 110 * 2**20 and kept.temporary_bytes < 8 * 2**20

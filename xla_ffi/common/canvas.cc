@@ -2,8 +2,8 @@
 
 namespace jaxops {
 
-Canvas read_canvas(const Call& call, Dims batch, int64_t n, Dims size, MaskOutput output,
-                   const Buffer* image_sizes) {
+Canvas read_canvas(std::span<const Buffer> results, Dims batch, int64_t n, Dims size,
+                   MaskOutput output, const Buffer* image_sizes) {
   require(size[0] >= 0 && size[1] >= 0, "the size must not be negative");
   require(n < INT32_MAX, "labels must fit int32");
   require(!image_sizes || image_sizes->is(DType::kS32, batch, {2}),
@@ -14,7 +14,6 @@ Canvas read_canvas(const Call& call, Dims batch, int64_t n, Dims size, MaskOutpu
   canvas.image_sizes = image_sizes ? static_cast<const ImageSize*>(image_sizes->data) : nullptr;
   canvas.output = output;
 
-  std::span<const Buffer> results = call.results;
   if (output == MaskOutput::kRunLengths) {
     require(size[0] * size[1] < INT32_MAX, "run lengths must fit int32");
     require(results.size() >= 2 && results[0].rank() > 0, "there must be counts and runs");

@@ -40,8 +40,8 @@ struct Canvas {
   }
 };
 
-// The canvas of the call's results. `image_sizes` may be null.
-Canvas read_canvas(const Call& call, Dims batch, int64_t instances, Dims size, MaskOutput output,
-                   const Buffer* image_sizes);
+// The canvas of a call's results. `image_sizes` may be null.
+Canvas read_canvas(std::span<const Buffer> results, Dims batch, int64_t instances, Dims size,
+                   MaskOutput output, const Buffer* image_sizes);
 
 }  // namespace jaxops

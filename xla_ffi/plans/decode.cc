@@ -12,17 +12,17 @@ DecodePlan plan_any_decode(const Call& call, bool sized) {
   const Scene scene = scene_of_head(protos, coeffs, windows);
   const Dims batch = batch_of_windows(windows), size = call.per_axis("size", 2);
   const auto output = static_cast<MaskOutput>(call.choice("output", sized ? 4 : 3));
-  const DecodePlan plan{
-      .scene = scene,
-      .channels = protos.from_end(1),
-      .dtype = protos.dtype,
-      .protos = protos.data,
-      .coeffs = coeffs.data,
-      .source = has_source ? in.back().data : nullptr,
-      .crop_before = call.choice("crop_before", 2) == 1,
-      .sigmoid = call.choice("sigmoid", 2) == 1,
-      .threshold = call.real("threshold"),
-      .canvas = read_canvas(call, batch, scene.instances, size, output, sized ? &in[3] : nullptr)};
+  const DecodePlan plan{.scene = scene,
+                        .channels = protos.from_end(1),
+                        .dtype = protos.dtype,
+                        .protos = protos.data,
+                        .coeffs = coeffs.data,
+                        .source = has_source ? in.back().data : nullptr,
+                        .crop_before = call.choice("crop_before", 2) == 1,
+                        .sigmoid = call.choice("sigmoid", 2) == 1,
+                        .threshold = call.real("threshold"),
+                        .canvas = read_canvas(call.results, batch, scene.instances, size, output,
+                                              sized ? &in[3] : nullptr)};
   require(!has_source || in.back().is(sum_dtype(plan.dtype), batch, {4}),
           "the source must have shape [..., 4], in at least float32");
   require(!plan.crop_before || plan.threshold >= 0,

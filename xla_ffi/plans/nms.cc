@@ -1,10 +1,11 @@
 #include "plans/nms.h"
 
 namespace jaxops {
+namespace {
 
-NmsPlan plan_nms(const Call& call) {
+NmsPlan read_plan(const Call& call, size_t result_count) {
   const int has_classes = call.choice("has_classes", 2), has_order = call.choice("has_order", 2);
-  call.require_arity(4 + has_classes + has_order, 2);
+  call.require_arity(4 + has_classes + has_order, result_count);
   const auto& in = call.operands;
   const Buffer &boxes = in[0], &scores = in[1], &indices = call.results[0],
                &valid = call.results[1];
@@ -36,6 +37,23 @@ NmsPlan plan_nms(const Call& call) {
           .order = has_order ? static_cast<const int32_t*>(in.back().data) : nullptr,
           .indices = static_cast<int32_t*>(indices.data),
           .valid = static_cast<bool*>(valid.data)};
+}
+
+}  // namespace
+
+NmsPlan plan_nms(const Call& call) { return read_plan(call, 2); }
+
+NmsPlan plan_nms_in_rounds(const Call& call) {
+  NmsPlan plan = read_plan(call, 3);
+  const Buffer &indices = call.results[0], &workspace = call.results[2];
+  const int64_t chunk = workspace.rank() > 0 ? workspace.from_end(1) : 0;
+  require(chunk > 0 && chunk <= NmsWorkspace::kMaxChunk && chunk % NmsWorkspace::kTile == 0,
+          "the workspace's last axis must be a multiple of 128, and at most 4096");
+  const int64_t rows = NmsWorkspace::rows(chunk, call.choice("has_order", 2) ? 0 : plan.count);
+  require(workspace.is(DType::kS32, indices.dims.first(indices.rank() - 1), {rows, chunk}),
+          "the workspace must be int32, with the rows that its last axis implies");
+  plan.workspace = {static_cast<int32_t*>(workspace.data), int32_t(chunk), rows * chunk};
+  return plan;
 }
 
 }  // namespace jaxops

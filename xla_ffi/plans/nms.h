@@ -36,6 +36,22 @@ JAXOPS_INLINE V iou(const Box<V>& a, const Box<V>& b) {
   return ratio >= kLeastNormal<Real> ? ratio : V{};
 }
 
+// Where CUDA keeps its state when it decides the candidates in rounds, `chunk` of them in each.
+// An image has `rows(...)` rows of `chunk` words, which `cuda/kernels/nms/rounds.cuh` lays out.
+struct NmsWorkspace {
+  static constexpr int32_t kTile = 128, kMaxChunk = 4096;  // a chunk is a whole number of tiles
+  static constexpr int32_t kKeptGroups = 8;
+
+  int32_t* words = nullptr;  // null if there is none
+  int32_t chunk = 0;
+  int64_t words_per_image = 0;
+
+  // `ranked` is the count of boxes if the kernels must sort them, and otherwise 0.
+  static int64_t rows(int64_t chunk, int64_t ranked) {
+    return 1 + (chunk + kKeptGroups * kTile) / 32 + ceil_div(ranked, chunk);
+  }
+};
+
 struct NmsPlan {
   int64_t batch;
   int32_t count, max_output;
@@ -49,6 +65,7 @@ struct NmsPlan {
 
   int32_t* indices;
   bool* valid;
+  NmsWorkspace workspace = {};
 
   template <class Real>
   JAXOPS_INLINE Box<Real> box(int64_t flat) const {
@@ -60,5 +77,6 @@ struct NmsPlan {
 };
 
 NmsPlan plan_nms(const Call& call);
+NmsPlan plan_nms_in_rounds(const Call& call);
 
 }  // namespace jaxops

@@ -19,7 +19,7 @@ PastePlan plan_paste(const Call& call) {
       .mask_width = checked_side(masks.from_end(1)),
       .boxes = boxes.data,
       .threshold = call.real("threshold"),
-      .canvas = read_canvas(call, batch, n, call.per_axis("size", 2), output, &sizes)};
+      .canvas = read_canvas(call.results, batch, n, call.per_axis("size", 2), output, &sizes)};
   require(plan.threshold > 0, "the threshold must be positive");
   return plan;
 }

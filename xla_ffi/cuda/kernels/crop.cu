@@ -67,8 +67,9 @@ __global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
   }
 }
 
+// Code for Blackwell needs more registers here than four resident blocks would leave it.
 template <class T, class Index, int lanes>
-__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
+__global__ void __launch_bounds__(kBlockThreads, 2)
     crop_interleaved_kernel(const __grid_constant__ CropParams<T, Index> p) {
   const Index n = p.instances.divisor, row_length = p.row_packs.divisor * lanes;
   const bool aligned = is_aligned(p.masks) && is_aligned(p.result);

@@ -152,8 +152,10 @@ __global__ void __launch_bounds__(kTileThreads, sizeof(T) == 8 ? 3 : 5)
 }  // namespace
 
 void run(const DecodePlan& plan, cudaStream_t stream) {
-  visit_float(plan.dtype,
-              [&](auto element) { draw_masks(decode_kernel<decltype(element)>, plan, stream); });
+  visit_float(plan.dtype, [&]<class T>(T) {
+    draw_masks(plan.canvas, stream,
+               [&] { launch_tiles(decode_kernel<T>, plan, kTileWidth, kTileHeight, stream); });
+  });
 }
 
 }  // namespace jaxops::cuda

@@ -216,8 +216,7 @@ struct TileWorker {
 #pragma unroll
     for (int part = 0; part < kTileWarps; ++part)
       sum += shared.values[member][part * kWarp + lane()];
-#pragma unroll
-    for (int gap = kWarp / 2; gap > 0; gap /= 2) sum += __shfl_xor_sync(kWholeWarp, sum, gap);
+    sum = sum_over_warp(sum);
     if (lane() == 0) partial_sums[instance(member)] += sum;
   }
 

@@ -1,7 +1,10 @@
-// Suppression. A block takes an image, and its sorted candidates a chunk at a time, one to a
-// thread. A chunk is first tested against the boxes kept so far. Its warps then decide in turn, and
-// each one's kept boxes strike out candidates of those after it.
+// Suppression with no workspace, which suits a batch that has an image for every multiprocessor.
+// A block takes an image, and its sorted candidates a chunk at a time, one to a thread. A chunk is
+// first tested against the boxes kept so far. Its warps then decide in turn, and each one's kept
+// boxes strike out candidates of those after it.
 #include "cuda/kernels.h"
+#include "cuda/kernels/nms/entry.cuh"
+#include "cuda/kernels/nms/rounds.cuh"
 #include "cuda/support/launch.cuh"
 #include "cuda/support/tile.cuh"
 
@@ -9,12 +12,6 @@ namespace jaxops::cuda {
 namespace {
 
 constexpr int kChunk = kBlockThreads;
-
-template <class Real>
-struct Entry {
-  Box<Real> box;
-  int64_t class_id;
-};
 
 template <class Real>
 __global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ NmsPlan plan) {
@@ -26,9 +23,7 @@ __global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ 
     const int64_t first = image * plan.count;
     const Real threshold = static_cast<const Real*>(plan.iou_thresholds)[image];
     int32_t* indices = plan.indices + image * plan.max_output;
-    const auto entry_of = [&](int32_t index) {
-      return Entry<Real>{plan.box<Real>(first + index), plan.class_of(first + index)};
-    };
+    const auto entry_of = [&](int32_t index) { return Entry<Real>::of(plan, first + index); };
     const auto candidate_at = [&](int32_t place) {
       const int32_t index = place < plan.count ? plan.order[first + place] : -1;
       return index < plan.count ? index : -1;
@@ -39,9 +34,7 @@ __global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ 
       const int32_t index = candidate_at(start + thread);
       bool alive = index >= 0;
       const Entry<Real> own = alive ? entry_of(index) : Entry<Real>{};
-      const auto loses_to = [&](const Entry<Real>& other) {
-        return other.class_id == own.class_id && iou<Real>(other.box, own.box) > threshold;
-      };
+      const auto loses_to = [&](const Entry<Real>& other) { return other.strikes(own, threshold); };
       for (int32_t base = 0; base < kept; base += kChunk) {
         __syncthreads();
         if (base + thread < kept) entries[thread] = entry_of(indices[base + thread]);
@@ -85,6 +78,7 @@ __global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ 
 }  // namespace
 
 void run(const NmsPlan& plan, cudaStream_t stream) {
+  if (plan.workspace.words) return suppress_in_rounds(plan, stream);
   require(plan.order || plan.batch * plan.count == 0, "CUDA needs the order of the candidates");
   visit_wide(plan.box_dtype, [&](auto real) {
     launch_blocks(nms_kernel<decltype(real)>, plan.batch, kChunk, stream, plan);

@@ -55,6 +55,7 @@ struct CanvasTile {
 template <class Plan>
 struct DrawParams {
   Plan plan;
+  int32_t tile_width, tile_height;
   Divider<int64_t> tiles_across, tiles_down;
 
   // Calls `draw` on each of this block's tiles that has a pixel.
@@ -63,27 +64,36 @@ struct DrawParams {
     const int64_t jobs = plan.canvas.batch * tiles_down.divisor * tiles_across.divisor;
     for (int64_t job = blockIdx.x; job < jobs; job += gridDim.x) {
       int64_t image = job;
-      const int32_t x = int32_t(tiles_across.split(image)) * kTileWidth;
-      const int32_t y = int32_t(tiles_down.split(image)) * kTileHeight;
+      const int32_t x = int32_t(tiles_across.split(image)) * tile_width;
+      const int32_t y = int32_t(tiles_down.split(image)) * tile_height;
       const Window area =
-          Window{x, y, x + kTileWidth, y + kTileHeight}.within(plan.canvas.visible(image));
+          Window{x, y, x + tile_width, y + tile_height}.within(plan.canvas.visible(image));
       if (!area.empty()) draw(CanvasTile{plan.canvas, image, area});
     }
   }
 };
 
+// Launches a block for each tile of each image.
+template <class Plan>
+void launch_tiles(void (*kernel)(DrawParams<Plan>), const Plan& plan, int32_t tile_width,
+                  int32_t tile_height, cudaStream_t stream) {
+  const Canvas& canvas = plan.canvas;
+  const int64_t across = ceil_div(canvas.width, tile_width),
+                down = ceil_div(canvas.height, tile_height);
+  launch_blocks(kernel, canvas.batch * down * across, kTileThreads, stream,
+                DrawParams<Plan>{plan, tile_width, tile_height, Divider<int64_t>(across),
+                                 Divider<int64_t>(down)});
+}
+
 // The run lengths of the canvas's packed pixels. It is defined with encode_rle's kernel.
 void encode_packed(const Canvas& canvas, cudaStream_t stream);
 
-template <class Plan>
-void draw_masks(void (*kernel)(DrawParams<Plan>), const Plan& plan, cudaStream_t stream) {
-  const Canvas& canvas = plan.canvas;
+// `launch` sets pixels of a canvas that has some, and that starts as zeros.
+template <class Launch>
+void draw_masks(const Canvas& canvas, cudaStream_t stream, Launch launch) {
   if (canvas.pixel_bytes > 0) {
     zero_async(canvas.pixels, canvas.pixel_bytes, stream);
-    const int64_t across = ceil_div(canvas.width, kTileWidth),
-                  down = ceil_div(canvas.height, kTileHeight);
-    launch_blocks(kernel, canvas.batch * down * across, kTileThreads, stream,
-                  DrawParams<Plan>{plan, Divider<int64_t>(across), Divider<int64_t>(down)});
+    launch();
   }
   if (canvas.output == MaskOutput::kRunLengths) encode_packed(canvas, stream);
 }

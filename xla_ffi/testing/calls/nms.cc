@@ -14,9 +14,10 @@ Array reals(DType dtype, Shape dims, const std::vector<float>& values) {
 }
 
 // Corners in tenths are inexact, and give many an IoU that is a rounding away from a threshold.
-Case nms_case(Random& random) {
+Case nms_case(Random& random, int64_t most_boxes) {
   const Shape batch = random_batch(random);
-  const int64_t images = element_count(batch), n = length(random, one_in(random, 4) ? 900 : 70);
+  const int64_t images = element_count(batch),
+                n = length(random, one_in(random, 3) ? most_boxes : 70);
   const int64_t spread = pick(random, {3, 12, 90});
   const auto wild = [&](float usual) {
     return one_in(random, 60)
@@ -63,8 +64,23 @@ Case nms_case(Random& random) {
   return call;
 }
 
+Case rounds_case(Random& random) {
+  Case call = nms_case(random, one_in(random, 5) ? 2600 : 500);
+  const bool has_order = one_in(random, 2);
+  if (!has_order) call.operands.pop_back(), call.attributes["has_order"] = {0};
+  const int64_t chunk = pick(random, {128, 256, 1152, 4096});
+  Shape batch = call.operands[1].dims;
+  const int64_t n = batch.back();
+  batch.pop_back();
+  call.results.push_back(
+      {kS32, join(batch, {NmsWorkspace::rows(chunk, has_order ? 0 : n), chunk})});
+  call.has_workspace = true;
+  return call;
+}
+
 }  // namespace
 
-const Generator nms_v1_calls{3, nms_case};
+const Generator nms_v1_calls{2, [](Random& random) { return nms_case(random, 900); }};
+const Generator nms_v2_calls{2, rounds_case};
 
 }  // namespace jaxops::testing

@@ -1,9 +1,10 @@
-// The transpose of pooling. A block sums a tile of one map, for up to a warp of packs. A thread has
-// one pack of kSpan pixels of a row, so the fewer the packs, the larger the tile. The boxes that
-// reach the tile are added in order, kBins rows and columns of bins at a time.
+// The transpose of pooling, for few channels, as masks and images have. A block sums a tile of one
+// map, for all its packs. A thread has one pack of kSpan pixels of a row, so the fewer the packs,
+// the larger the tile. The boxes that reach the tile are added in order, kBins rows and columns of
+// bins at a time.
 #include "cuda/kernels.h"
 #include "cuda/kernels/roi_align/channels.cuh"
-#include "cuda/support/divider.cuh"
+#include "cuda/kernels/roi_align/map_tiles.cuh"
 #include "cuda/support/launch.cuh"
 #include "cuda/support/tile.cuh"
 
@@ -12,21 +13,14 @@ namespace {
 
 constexpr int kSpan = 8, kTileSide = 32, kBins = kWarp / 2;
 
+// From so many on, enough lanes are busy in a kernel that gives each a pack.
+constexpr int kManyPacks = 8;
+
 struct SpreadParams {
   RoiPlan plan;
+  MapTiles tiles;
   int64_t packs;
-  int pack_bits, span_bits;  // a block is 2^pack_bits packs by 2^span_bits spans by `rows`
-  int32_t rows;
-  Divider<int64_t> along_packs;
-
-  // Tiles are numbered by level, image, row, column and packs.
-  int64_t first_tile[kMaxLevels + 1];
-  Divider<int64_t> along_columns[kMaxLevels], along_rows[kMaxLevels];
-};
-
-struct Reaching {
-  RoiAxis axis;
-  BinRange bins;
+  int pack_bits, span_bits;  // a block is 2^pack_bits packs by 2^span_bits spans by `tiles.rows`
 };
 
 template <class T, int count>
@@ -42,20 +36,12 @@ __global__ void __launch_bounds__(kTileThreads, 3)
   const RoiPlan& plan = params.plan;
   const int thread = threadIdx.x, span = thread >> params.pack_bits;
   const int column = (span & ((1 << params.span_bits) - 1)) * kSpan, row = span >> params.span_bits;
-  const int32_t columns = kSpan << params.span_bits;
+  const int32_t columns = params.tiles.columns, rows = params.tiles.rows;
+  const int pack = thread & ((1 << params.pack_bits) - 1);
 
-  // Last first: a pyramid's coarse levels come last, and each of their tiles meets the most boxes.
-  int level = plan.level_count;
-  for (int64_t tile = params.first_tile[level] - 1 - blockIdx.x; tile >= 0; tile -= gridDim.x) {
-    while (tile < params.first_tile[level]) --level;
+  params.tiles.for_each(plan, [&](int level, int64_t image, Window bounds, int64_t) {
     const RoiLevel& map = plan.levels[level];
-    int64_t image = tile - params.first_tile[level];
-    const int64_t pack = (params.along_packs.split(image) << params.pack_bits) +
-                         (thread & ((1 << params.pack_bits) - 1));
-    const auto left = int32_t(params.along_columns[level].split(image)) * columns;
-    const auto top = int32_t(params.along_rows[level].split(image)) * params.rows;
-    const Window bounds{left, top, lesser(left + columns, map.width),
-                        lesser(top + params.rows, map.height)};
+    const int32_t left = bounds.x1, top = bounds.y1;
     const bool is_used = pack < params.packs && top + row < map.height && left + column < map.width;
 
     Real sums[kSpan][count] = {};
@@ -65,10 +51,8 @@ __global__ void __launch_bounds__(kTileThreads, 3)
       const int found =
           hits.collect(is_here ? plan.reach<Real>(own, map).within(bounds) : Window{});
       for (int i = thread; i < 2 * found; i += kTileThreads) {
-        const int axis = i % 2;
-        const RoiAxis along = plan.axis_of<Real>(first_box + hits.threads[i / 2], map, axis);
-        reaching[axis][i / 2] = {
-            along, along.bins_reaching(axis ? bounds.y1 : bounds.x1, axis ? bounds.y2 : bounds.x2)};
+        reaching[i % 2][i / 2] =
+            Reaching::of<Real>(plan, first_box + hits.threads[i / 2], map, i % 2, bounds);
       }
       __syncthreads();
 
@@ -83,7 +67,7 @@ __global__ void __launch_bounds__(kTileThreads, 3)
               const int32_t bin = (axis ? first_y : first_x) + thread % kBins;
               const int32_t low = axis ? bounds.y1 : bounds.x1;
               Real* line = weights[axis][thread % kBins];
-              for (int i = 0; i < (axis ? params.rows : columns); ++i) line[i] = 0;
+              for (int i = 0; i < (axis ? rows : columns); ++i) line[i] = 0;
               if (bin < (axis ? down.end : across.end)) {
                 reaching[axis][hit].axis.template samples<Real>(bin).for_each_tap(
                     low, axis ? bounds.y2 : bounds.x2,
@@ -130,30 +114,19 @@ __global__ void __launch_bounds__(kTileThreads, 3)
                        sums[i]);
       }
     }
-  }
+  });
 }
 
 template <class T, int count>
 void launch_spreading(const RoiPlan& plan, cudaStream_t stream) {
-  SpreadParams params{};
-  params.plan = plan;
-  params.packs = plan.channels / count;
-  params.pack_bits = std::bit_width(uint64_t(lesser<int64_t>(params.packs, kWarp) - 1));
-  const int spans = kTileThreads >> params.pack_bits;
-  params.rows = lesser(spans, kTileSide);
-  params.span_bits = std::bit_width(unsigned(spans / params.rows - 1));
-  const int64_t along_packs = ceil_div(params.packs, 1 << params.pack_bits);
-  params.along_packs = Divider<int64_t>(along_packs);
-  for (int level = 0; level < plan.level_count; ++level) {
-    const int64_t across = ceil_div(plan.levels[level].width, kSpan << params.span_bits);
-    const int64_t down = ceil_div(plan.levels[level].height, params.rows);
-    params.along_columns[level] = Divider<int64_t>(across);
-    params.along_rows[level] = Divider<int64_t>(down);
-    params.first_tile[level + 1] =
-        params.first_tile[level] + plan.batch * down * across * along_packs;
-  }
-  launch_blocks(roi_align_transpose_kernel<T, count>, params.first_tile[plan.level_count],
-                kTileThreads, stream, params);
+  const int64_t packs = plan.channels / count;
+  if (packs >= kManyPacks) return spread_deep_maps(plan, stream);
+  const int pack_bits = std::bit_width(uint64_t(packs - 1)), spans = kTileThreads >> pack_bits;
+  const int32_t rows = lesser(spans, kTileSide);
+  const int span_bits = std::bit_width(unsigned(spans / rows - 1));
+  const MapTiles tiles(plan, kSpan << span_bits, rows, 1);
+  launch_blocks(roi_align_transpose_kernel<T, count>, tiles.count(plan), kTileThreads, stream,
+                SpreadParams{plan, tiles, packs, pack_bits, span_bits});
 }
 
 }  // namespace
