@@ -1,6 +1,7 @@
 // What code shared by the CPU and CUDA back ends needs from either compiler.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #ifdef __CUDACC__
@@ -26,6 +27,11 @@ JAXOPS_INLINE constexpr T greater(T a, T b) {
 template <class T>
 JAXOPS_INLINE constexpr T clip(T value, T low, T high) {
   return lesser(greater(value, low), high);
+}
+
+template <class... Reals>
+JAXOPS_INLINE bool all_finite(Reals... values) {
+  return (std::isfinite(values) && ...);
 }
 
 JAXOPS_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

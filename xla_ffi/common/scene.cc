@@ -9,6 +9,7 @@ Dims batch_of_windows(const Buffer& windows) {
 }
 
 int32_t checked_side(int64_t side) {
+  // Coordinates are int32, and kernels step up to a tile past the edge.
   require(side <= INT32_MAX - 256, "an image side must be at most 2^31 - 257");
   return static_cast<int32_t>(side);
 }

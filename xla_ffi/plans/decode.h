@@ -25,7 +25,7 @@ struct DecodePlan {
     if (!source) return true;
     const Real* corners = static_cast<const Real*>(source) + 4 * image;
     x.from = corners[0], y.from = corners[1], x.to = corners[2], y.to = corners[3];
-    return x.from * 0 + x.to * 0 + y.from * 0 + y.to * 0 == 0;
+    return all_finite(x.from, x.to, y.from, y.to);
   }
 };
 

@@ -12,6 +12,7 @@ NmsPlan read_plan(const Call& call, size_t result_count) {
   require(scores.rank() > 0 && indices.rank() > 0, "scores and results must have an axis");
   const Dims batch = scores.dims.first(scores.rank() - 1);
   const int64_t n = scores.from_end(1), most = indices.from_end(1);
+  // Kernels count in int32, in steps of up to 1,024 that may pass the end.
   require(greater(n, most) <= INT32_MAX - 1024, "indices must fit int32");
   require(
       boxes.is(sum_dtype(boxes.dtype), batch, {n, 4}) && scores.dtype == sum_dtype(scores.dtype),

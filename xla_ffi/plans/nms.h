@@ -17,6 +17,8 @@ constexpr Real kLeastNormal = std::numeric_limits<Real>::min();
 template <class V>
 struct Box {
   V x1, y1, x2, y2, area;
+
+  JAXOPS_INLINE bool is_finite() const { return all_finite(x1, y1, x2, y2); }
 };
 
 // The bound keeps the compiler from fusing this product into a sum, so that every back end rounds

@@ -12,7 +12,7 @@ struct BoxSampler {
   Real low, high;
   int32_t size;
 
-  JAXOPS_INLINE bool covers_anything() const { return high - low > 0 && (high - low) * 0 == 0; }
+  JAXOPS_INLINE bool covers_anything() const { return high - low > 0 && all_finite(high - low); }
 
   // Pixels are counted from 1, so that 0 and `size + 1` are the zeros on either side.
   JAXOPS_INLINE Tap<Real> tap(int32_t output) const {

@@ -125,7 +125,7 @@ struct RoiPlan {
   template <class Real>
   JAXOPS_INLINE int level_of(int64_t box) const {
     const Real* at = static_cast<const Real*>(regions) + 4 * box;
-    const bool is_finite = at[0] * 0 + at[1] * 0 + at[2] * 0 + at[3] * 0 == 0;
+    const bool is_finite = all_finite(at[0], at[1], at[2], at[3]);
     const int32_t level = box_levels[box];
     return is_finite && level >= 0 && level < level_count ? level : -1;
   }

@@ -106,7 +106,7 @@ class Suppressor {
     while (kept < plan_.max_output && !candidates_.empty()) {
       const int32_t index = candidates_.take();
       const Box<Real> box = plan_.template box<Real>(first + index);
-      if (box.x1 * 0 + box.y1 * 0 + box.x2 * 0 + box.y2 * 0 != 0) continue;
+      if (!box.is_finite()) continue;
       const int64_t id = plan_.class_of(first + index);
       auto& rivals = id >= 0 && id < kUsualClasses ? of_usual_class[id] : of_other_class[id];
       if (rivals.suppress(box, threshold)) continue;

@@ -148,6 +148,18 @@ JAXOPS_INLINE void store_as(T* to, Vec<Sum<T>> value) {
   }
 }
 
+// Tells whether every lane of the vectors that it is shown is finite, with no comparison for each:
+// a product with zero is 0 for a finite number, and otherwise a NaN, which stays in the sum.
+template <class T>
+class FiniteCheck {
+ public:
+  JAXOPS_INLINE void add(Vec<T> values) { zeros_ += values * 0; }
+  JAXOPS_INLINE bool passed() const { return sum_lanes<T>(zeros_) == 0; }
+
+ private:
+  Vec<T> zeros_{};
+};
+
 template <class Real, class T>
 [[gnu::noinline, gnu::cold]] void load_one_by_one(Vec<Real>& to, const T* from, int count) {
   to = Vec<Real>{};

@@ -73,7 +73,7 @@ class ProtoTile {
     const int columns = area.x2 - area.x1;
     V* by_pixel = by_pixel_.data();
     V* by_channel = by_channel_.data();
-    V poison{};
+    FiniteCheck<Real> finite;
     for (int r = 0; r < kTileRows; ++r) {
       const bool in_image = area.y1 + r < area.y2;
       const int64_t pixel = int64_t(area.y1 + (in_image ? r : 0)) * scene.width + area.x1;
@@ -87,7 +87,7 @@ class ProtoTile {
           for (int x = 0; x < kColumns; ++x) {
             total += by_pixel[(r * kColumns + x) * vectors + v] = block[x];
           }
-          poison += total * 0;
+          finite.add(total);
         }
         if (!for_logits) continue;
         transpose<Real>(block);
@@ -96,7 +96,7 @@ class ProtoTile {
           by_channel[(v * kColumns + c) * kTileRows + r] = block[c];
       }
     }
-    finite_ = !for_coeffs || sum_lanes<Real>(poison) == 0;
+    finite_ = finite.passed();
   }
 
   // logits[i] = protos . coeffs[i], or that added to them.

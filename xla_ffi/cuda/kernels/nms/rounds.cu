@@ -69,6 +69,8 @@ __global__ void __launch_bounds__(kCompareThreads, sizeof(Real) == 4 ? 2 : 1)
         bits |= unsigned(rivals[32 * word + i].strikes(own, threshold)) << i;
       }
     }
+    // A box that is not finite strikes itself out.
+    if (rival_tile == tile && word == place / 32 && !own.box.is_finite()) bits |= 1u << place % 32;
     state.strikes(group, row)[word] = bits;
   }
 }
@@ -84,14 +86,9 @@ __device__ __forceinline__ unsigned decide_in_warp(bool unopposed, unsigned riva
   return live;
 }
 
-template <class Real>
-__device__ __forceinline__ bool is_finite(const Box<Real>& box) {
-  return box.x1 * 0 + box.y1 * 0 + box.x2 * 0 + box.y2 * 0 == 0;
-}
-
 // A candidate, and what would strike it out.
 struct Contest {
-  bool is_free = false;                 // no box from before its stage does
+  bool is_free = false;                 // it is finite, and no box from before its stage does
   unsigned in_warp = 0;                 // the rivals in its own warp
   unsigned in_stage[kStageWords] = {};  // and those in each earlier warp
 
@@ -113,9 +110,9 @@ struct Contest {
 #pragma unroll
       for (int i = 0; i < kTileWords; ++i) struck |= bits.lanes[i] & settled[tile * kTileWords + i];
     }
-    is_free = !struck;
-    if (struck) return;
     in_warp = state.strikes(kKeptGroups + row / kTile, row)[warp % kTileWords];
+    is_free = !struck && !(in_warp >> row % kWarp & 1);
+    if (!is_free) return;
 #pragma unroll
     for (int tile = 0; tile < kStage / kTile; ++tile) {
       if (tile * kTileWords >= warp) continue;
@@ -139,7 +136,6 @@ struct Contest {
 // A block takes an image. All warps of a stage guess which of their candidates stay, from the last
 // guesses of the warps before them, until no guess changes. Each pass settles at least one more
 // warp, and real boxes need only a few passes.
-template <class Real>
 __global__ void __launch_bounds__(kStage, 1)
     nms_decide_kernel(const __grid_constant__ RoundParams p) {
   alignas(16) __shared__ unsigned settled[NmsWorkspace::kMaxChunk / 32];
@@ -156,9 +152,7 @@ __global__ void __launch_bounds__(kStage, 1)
       const int32_t row = base + thread,
                     index = row < p.size ? state.candidate_at(p.start + row) : -1;
       Contest contest;
-      if (index >= 0 && is_finite(plan.box<Real>(image * plan.count + index))) {
-        contest.load(state, row, state.kept_before(p.round), settled);
-      }
+      if (index >= 0) contest.load(state, row, state.kept_before(p.round), settled);
 
       unsigned live = decide_in_warp(contest.is_free, contest.in_warp);
       int side = 0;
@@ -204,8 +198,8 @@ void suppress_in_rounds(const NmsPlan& plan, cudaStream_t stream) {
     visit_wide(plan.box_dtype, [&]<class Real>(Real) {
       launch_blocks(nms_compare_kernel<Real>, plan.batch * tiles * groups, kCompareThreads, stream,
                     params);
-      launch_blocks(nms_decide_kernel<Real>, plan.batch, kStage, stream, params);
     });
+    launch_blocks(nms_decide_kernel, plan.batch, kStage, stream, params);
   }
 }
 
