@@ -26,8 +26,8 @@ set_source_files_properties(cpu/module.cc PROPERTIES
 if(built_cuda_architectures)
   add_library(cuda_kernels OBJECT ${cuda_sources} cuda/probe.cu)
   set_target_properties(cuda_kernels PROPERTIES
-    CUDA_ARCHITECTURES "${built_cuda_architectures}" CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
-  target_compile_options(cuda_kernels PRIVATE --threads=0)  # architectures in parallel
+    CUDA_ARCHITECTURES "${cuda_front_ends}" CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+  target_compile_options(cuda_kernels PRIVATE --threads=0 ${blackwell_option})  # architectures in parallel
   add_extension(_cuda cuda/module.cc cuda/handlers.cc cuda/dispatch.cc)
   target_include_directories(_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   target_link_libraries(_cuda PRIVATE cuda_kernels)

@@ -23,16 +23,21 @@ if(cuda_choice STREQUAL "ON" OR (CMAKE_CUDA_COMPILER AND NOT cuda_choice STREQUA
     message(FATAL_ERROR "The CUDA kernels need nvcc 12 or later, found ${CMAKE_CUDA_COMPILER_VERSION}. "
       "Set JAXOPS_CUDA=PYPI to fetch one, or JAXOPS_CUDA=OFF to build without them.")
   endif()
-  # Code for sm_X0 runs on every sm_XY, and the PTX of sm_90 on all later GPUs.
-  set(built_cuda_architectures 75-real 80-real 90)
-  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
-    # Blackwell has two families, and neither runs the other's code.
-    list(APPEND built_cuda_architectures 100-real 120-real)
-  endif()
   if(JAXOPS_CUDA_ARCHITECTURES)
-    set(built_cuda_architectures "${JAXOPS_CUDA_ARCHITECTURES}")
-  elseif(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
-    # JAX's CUDA 12 plugin also runs on Maxwell, Pascal and Volta, which nvcc 13 has dropped.
-    list(PREPEND built_cuda_architectures 52-virtual 70-real)
+    set(cuda_front_ends "${JAXOPS_CUDA_ARCHITECTURES}")
+  else()
+    # Code for sm_X0 runs on every sm_XY, and the PTX of sm_90 on all later GPUs.
+    set(cuda_front_ends 75-real 80-real 90)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+      # JAX's CUDA 12 plugin also runs on Maxwell, Pascal and Volta, which nvcc 13 has dropped.
+      list(PREPEND cuda_front_ends 52-virtual 70-real)
+    endif()
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+      # Blackwell has two families, and neither runs the other's code. The kernels use nothing that
+      # is new in them, so both are assembled from the PTX of sm_90, in a third of the time.
+      set(blackwell_architectures 100-real 120-real)
+      set(blackwell_option "--generate-code=arch=compute_90,code=[sm_100,sm_120]")
+    endif()
   endif()
+  set(built_cuda_architectures ${cuda_front_ends} ${blackwell_architectures})
 endif()
