@@ -17,7 +17,7 @@ Array reals(DType dtype, Shape dims, const std::vector<float>& values) {
 Case nms_case(Random& random, int64_t most_boxes) {
   const Shape batch = random_batch(random);
   const int64_t images = element_count(batch),
-                n = length(random, one_in(random, 3) ? most_boxes : 70);
+                n = one_in(random, 4) ? between(random, 70, most_boxes) : length(random, 70);
   const int64_t spread = pick(random, {3, 12, 90});
   const auto wild = [&](float usual) {
     return one_in(random, 60)
@@ -47,7 +47,8 @@ Case nms_case(Random& random, int64_t most_boxes) {
   }
   const DType box_dtype = pick(random, {kF32, kF32, kF64}),
               score_dtype = pick(random, {kF32, kF64});
-  const Shape each = join(batch, {n}), results = join(batch, {length(random, n + 9)});
+  const Shape each = join(batch, {n}),
+              results = join(batch, {one_in(random, 3) ? n : length(random, n + 9)});
   const bool has_classes = one_in(random, 2);
   Case call{{reals(box_dtype, join(each, {4}), boxes), reals(score_dtype, each, scores),
              reals(box_dtype, batch, overlaps), reals(score_dtype, batch, floors)},

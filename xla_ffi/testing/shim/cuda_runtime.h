@@ -9,7 +9,13 @@
 
 #define __global__
 #define __device__
+#ifdef __SANITIZE_THREAD__
+// GCC calls no hook for the store of a struct that a function returns, so the monitor would miss
+// it.
+#define __forceinline__ inline __attribute__((always_inline))
+#else
 #define __forceinline__ inline
+#endif
 #define __grid_constant__
 #define __launch_bounds__(...)
 // Blocks run one after another on the launching thread, so each sees what the last one left.
