@@ -1,6 +1,6 @@
 """Models on the CPU the float32 arithmetic that XLA does not round correctly on a GPU.
 
-`pytest --gpu-division` runs any test with the likeliest model. A model is part of `jit`'s cache key.
+`pytest --gpu-division` runs any test with the likeliest. A model is part of the key of `jit`.
 """
 
 import jax
@@ -10,6 +10,7 @@ from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
+from jaxops._primitives import division
 from jaxops._primitives.lowering import _lower_plain
 
 # None for the CPU's own rounding. "reciprocal" multiplies by the divisor's reciprocal, as a GPU
@@ -48,3 +49,7 @@ def _register(primitive, emit):
 
 _register(lax.div_p, stablehlo.divide)
 _register(lax.sqrt_p, stablehlo.sqrt)
+
+# Under a model, `divide` does on the CPU what it does on a GPU.
+_on_cpu = division._on_cpu
+division._on_cpu = lambda a, b: (_on_cpu if model.value is None else division._corrected)(a, b)

@@ -50,6 +50,12 @@ def test_a_constant_divisor_is_no_reciprocal(rounding):
     assert_same_bits(jax.jit(lambda a: divide(a, 7))(a), a / np.float32(7))
 
 
+def test_a_shared_divisor_is_no_reciprocal(rounding):
+    a, b = np.arange(5000, dtype="float32"), np.float32(7)
+    for run in (lambda b: divide(a, b), lambda b: jax.vmap(divide, (0, None))(jnp.asarray(a), b)):
+        assert_same_bits(jax.jit(run)(b), a / b)
+
+
 def test_zeros_infinities_and_nans(rounding):
     a, b = np.meshgrid(*[np.float32([0, -0.0, 3, -3, np.inf, -np.inf, np.nan])] * 2)
     with np.errstate(all="ignore"):

@@ -1,8 +1,8 @@
 """Division that is correctly rounded on every platform.
 
 XLA's float32 quotient may be 2 ulp out on a GPU, and on any platform it turns a constant divisor
-into a reciprocal. Windows, indices and comparisons must not depend on either. So the platform's
-division is only an estimate here, which exact integer arithmetic then corrects.
+into a reciprocal. Windows, indices and comparisons must not depend on either. So, except on
+a CPU, the platform's division is only an estimate, which exact integer arithmetic corrects.
 """
 
 import functools
@@ -28,8 +28,7 @@ def _rounded_ratio(a: jax.Array, b: jax.Array, dtype: Any) -> jax.Array:
     return estimate + steps + (2 * (remainder - steps * b) > b).astype(a.dtype)
 
 
-@jax.custom_jvp
-def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
+def _corrected(a: jax.Array, b: jax.Array) -> jax.Array:
     info = jnp.finfo(a.dtype)
     one, bias = 1 << info.nmant, info.maxexp - 1
     bits = [lax.bitcast_convert_type(x, f"int{info.bits}") for x in (a, b)]
@@ -44,6 +43,18 @@ def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
 
     is_normal = [(e > 0) & (e <= 2 * bias) for e in (*exponents, exponent)]
     return jnp.where(is_normal[0] & is_normal[1] & is_normal[2], exact, a / b)
+
+
+def _on_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The hardware rounds correctly, once XLA cannot see a divisor that is constant or repeated."""
+    a, b = lax.optimization_barrier((a, b))
+    # This changes no result, and makes the divisor depend on each dividend, under `vmap` too.
+    return a / jnp.where(jnp.isnan(a), 1, b)
+
+
+@jax.custom_jvp
+def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
+    return lax.platform_dependent(a, b, cpu=_on_cpu, default=_corrected)
 
 
 @functools.partial(_divide.defjvp, symbolic_zeros=True)
@@ -63,4 +74,4 @@ def divide(a: jax.Array, b: Any) -> jax.Array:
 
     Where an operand or the quotient is zero, subnormal, infinite or NaN, it is the platform's.
     """
-    return _divide(a, jnp.asarray(b, a.dtype))
+    return _divide(jnp.asarray(a), jnp.asarray(b, a.dtype))

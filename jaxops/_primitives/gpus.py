@@ -33,6 +33,7 @@ def _version(number: int) -> str:
 
 def _probe(device: Any) -> tuple[str, int, int]:
     """Any other error, such as a lack of memory, may pass, so the device is asked again."""
+    assert native.cuda
     answer = _lasting_answers.get(device) or native.cuda.probe(device.local_hardware_id)
     if answer[0] in ("", *_OLD_DRIVER, *_NO_CODE):
         _lasting_answers[device] = answer
