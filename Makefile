@@ -20,7 +20,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(BIN)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
-.PHONY: demo train test test-all bench lint format package develop host-cuda counted-cuda sanitize \
+.PHONY: demo train test test-all test-gpu-division bench lint format package develop host-cuda counted-cuda sanitize \
 	race-check clang-check mac-check nvcc-check wheel test-versions \
 	test-gpu-compiler bench-gpu-compiler test-install gpu-check
 
@@ -36,6 +36,11 @@ test: package host-cuda .venv/.test
 EXTRAS := $(addprefix .venv/.,test sass demo train bench)
 test-all: package host-cuda counted-cuda $(EXTRAS)
 	$(PYTEST) $(ARGS)
+
+DIVIDING = $(patsubst %,tests/test_%.py,geometry nms roi_align decode paste regions detection)
+# The kernels divide for themselves, so only what XLA compiles is run again.
+test-gpu-division: package host-cuda .venv/.test
+	$(PYTEST) --quick --gpu-division -k 'not ffi and not cuda_on_host' $(DIVIDING) $(ARGS)
 
 bench: package .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -22,38 +22,11 @@ import torch
 import torchvision
 
 import jaxops
-from benchmarks import (
-    detection,
-    floors,
-    fusion,
-    mask_head,
-    models,
-    movement,
-    overhead,
-    publish,
-    regions,
-    report,
-    sweep,
-    timing,
-)
+from benchmarks import floors, publish, report, timing
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
+from benchmarks.suites import SUITES
 from examples.coco import CocoError
-
-SUITES = {
-    "movement": movement.workloads,
-    "head": mask_head.workloads,
-    "regions": regions.workloads,
-    "detection": detection.workloads,
-    "coco": detection.coco_workloads,
-    "models": models.workloads,
-    "coverage": mask_head.coverage_workloads,
-    "growth": regions.growth_workloads,
-    "fusion": fusion.workloads,
-    "layouts": sweep.layout_workloads,
-    "sizes": sweep.size_workloads,
-    "overhead": overhead.workloads,
-}
 
 _PR_SET_THP_DISABLE = 41
 

@@ -31,7 +31,8 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     build = "pip install --verbose --no-index --no-build-isolation --no-deps --upgrade"
     build += " --config-settings=build-dir=build/gpu/package"
     suite = "pytest --quick -q -n auto --maxprocesses 12 --instant-failures"
-    bench = "benchmarks --suites movement head regions detection --seconds 0.2 --no-torch-compile"
+    bench = "benchmarks --suites regions detection coco head movement"
+    bench += " --seconds 0.2 --no-torch-compile"
     sanitizer = (
         "compute-sanitizer --error-exitcode 1 --report-api-errors no --kernel-name kns=jaxops"
     )
@@ -50,7 +51,7 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
             tool: Stage(60, [*sanitizer.split(), "--tool", tool, *python, "jaxops"], unpooled)
             for tool in ("memcheck", "racecheck")
         },
-        "benchmarks": Stage(100, [*python, *bench.split(), "--out", str(report)], {}),
+        "benchmarks": Stage(120, [*python, *bench.split(), "--out", str(report)], {}),
     }
 
 

@@ -22,7 +22,13 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-NEED_OTHER_EXTRAS = ("test_coco", "test_cuda_build", "test_programs", "test_recipes")
+NEED_OTHER_EXTRAS = (
+    "test_coco",
+    "test_cuda_build",
+    "test_cuda_work",
+    "test_programs",
+    "test_recipes",
+)
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 ON_GPU = jax.default_backend() == "gpu"
 

@@ -21,6 +21,32 @@ KERNELS = {
     for name in re.findall(r"__global__[^;{]*?(\w+)_kernel\(", path.read_text())
 }
 
+# A thread's registers limit the blocks that a multiprocessor holds at once, and so the loads that
+# are in flight. Each ceiling is for a kernel's largest instance, on any architecture.
+MOST_REGISTERS = {
+    "add_slots": 48,
+    "binned_fold": 128,
+    "crop_interleaved": 96,
+    "crop_planar": 40,
+    "decode": 144,
+    "encode_rle": 128,
+    "fold": 128,
+    "mask_head": 255,
+    "nms": 64,
+    "nms_compare": 80,
+    "nms_decide": 64,
+    "nms_rank": 104,
+    "paste_labels": 96,
+    "paste_planes": 96,
+    "probe": 16,
+    "remap": 56,
+    "roi_align": 128,
+    "roi_align_transpose": 168,
+    "roi_align_transpose_deep": 216,
+    "tally_edges": 88,
+    "update": 32,
+}
+
 pytestmark = pytest.mark.skipif(
     not (native.cuda and CUOBJDUMP), reason="needs a CUDA build and cuobjdump"
 )
@@ -39,23 +65,37 @@ def family(symbol):
 def instructions():
     """For each family of kernels, the symbol and the SASS of each instance."""
     families = collections.defaultdict(list)
-    for part in dump("-sass").split("Function : ")[1:]:
+    # Blackwell's code is assembled from the PTX of sm_90.
+    listing = "".join(dump("-sass", "-arch", f"sm_{number}") for number in (75, 80, 90))
+    for part in listing.split("Function : ")[1:]:
         families[family(part.split()[0])].append((part.split()[0], part))
     return families
 
 
-def test_built_for_turing_ampere_hopper_and_later():
-    assert set(re.findall(r"sm_(\d+)\.cubin", dump("-lelf"))) >= {"75", "80", "90"}
+@functools.cache
+def resources():
+    """Each instance's symbol, registers, and bytes of stack and of local memory."""
+    pattern = r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:\d+ LOCAL:(\d+)"
+    return [
+        (symbol, *map(int, sizes)) for symbol, *sizes in re.findall(pattern, dump("-res-usage"))
+    ]
+
+
+def test_built_for_turing_ampere_hopper_blackwell_and_later():
+    """With nvcc 12.8 or later, which is the first that has Blackwell."""
+    assert set(re.findall(r"sm_(\d+)\.cubin", dump("-lelf"))) >= {"75", "80", "90", "100", "120"}
     assert "sm_90.ptx" in dump("-lptx")
 
 
 def test_no_spills_and_no_local_memory():
-    usage = re.findall(
-        r"Function (\S+):\s+REG:\d+ STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", dump("-res-usage")
-    )
-    assert {family(symbol) for symbol, *_ in usage} == KERNELS
-    for symbol, stack, local in usage:
-        assert (stack, local) == ("0", "0"), symbol
+    assert {family(symbol) for symbol, *_ in resources()} == KERNELS
+    assert [symbol for symbol, _, stack, local in resources() if stack or local] == []
+
+
+@pytest.mark.parametrize("name", sorted(KERNELS))
+def test_registers(name):
+    used = max(registers for symbol, registers, *_ in resources() if family(symbol) == name)
+    assert used <= MOST_REGISTERS[name]
 
 
 def test_copy_paths_move_128_bits_and_never_divide():
@@ -67,6 +107,10 @@ def test_copy_paths_move_128_bits_and_never_divide():
             assert is_narrow or (
                 re.search(r"LDG\S*\.128", sass) and re.search(r"STG\S*\.128", sass)
             ), symbol
-    assert not any(
-        re.search(r"\b(ATOM|RED)[GS]?\.", sass) for f in instructions().values() for _, sass in f
-    )
+    assert not any("MUFU.RCP" in sass for _, sass in instructions()["binned_fold"])
+
+
+def test_no_atomics():
+    # BAR.RED is a barrier with a vote.
+    atomic = re.compile(r"\s(ATOM|RED)[GS]?\.")
+    assert not any(atomic.search(sass) for each in instructions().values() for _, sass in each)

@@ -64,6 +64,20 @@ def test_matches_numpy(implementation, x64, count, spread, max_output, dtype):
         )
 
 
+@pytest.mark.parametrize(
+    ("batch", "count", "spread", "max_output"),
+    [((), 9000, 150, 6000), ((5,), 2500, 60, 1500), ((), 23_000, 20, 100), ((128,), 60, 9, 40)],
+    ids=["three rounds", "smaller chunks", "sorted by XLA", "a block for each image"],
+)
+def test_each_way_that_cuda_shares_out_the_work(kernel, batch, count, spread, max_output):
+    boxes, scores, classes = crowd(count * int(np.prod(batch)), spread, "float32", 0)
+    operands = boxes.reshape(*batch, count, 4), scores.reshape(*batch, count), max_output
+    classes = classes.reshape(*batch, count)
+    kept = traced(*operands, classes=classes)
+    expected = jaxops.nms(*operands, classes=classes, implementation="xla")
+    jax.tree.map(assert_same_bits, kept, expected)
+
+
 def test_only_a_kept_box_suppresses(implementation):
     chain = [[0, 0, 10, 1], [5, 0, 15, 1], [10, 0, 20, 1]]
     assert jaxops.nms(chain, [3, 2, 1], 3, iou_threshold=0.3).indices.tolist() == [0, 2, -1]

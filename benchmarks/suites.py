@@ -1,0 +1,18 @@
+"""The suites of workloads, by name."""
+
+from benchmarks import detection, fusion, mask_head, models, movement, overhead, regions, sweep
+
+SUITES = {
+    "movement": movement.workloads,
+    "head": mask_head.workloads,
+    "regions": regions.workloads,
+    "detection": detection.workloads,
+    "coco": detection.coco_workloads,
+    "models": models.workloads,
+    "coverage": mask_head.coverage_workloads,
+    "growth": regions.growth_workloads,
+    "fusion": fusion.workloads,
+    "layouts": sweep.layout_workloads,
+    "sizes": sweep.size_workloads,
+    "overhead": overhead.workloads,
+}

@@ -1,0 +1,138 @@
+"""Budgets for the work of the CUDA kernels, counted while their source runs on the host.
+
+These are counts and not times. They fail a design that leaves a GPU idle, or that gives one thread
+a long series of loads. A budget covers all the launches of a call.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from tests.cuda_on_host import counted_launches
+
+MULTIPROCESSORS = 132  # of an H100
+
+
+class Budget(NamedTuple):
+    chain: int  # the loads of one thread, from global or shared memory
+    barriers: int = 0  # that one block passes
+
+
+# For each suite, how the names of its workloads start. The first match counts.
+BENCHMARKS = {
+    "movement": {
+        "gradient of 40000": Budget(50),
+        "gradient of 640000": Budget(64),
+        "gradient of": Budget(40),
+        "": Budget(24),
+    },
+    "head": {
+        "mask_bce": Budget(11_000, 80),
+        "assemble_masks": Budget(1200, 10),
+        "decode_masks": Budget(3500, 56),
+    },
+    "regions": {
+        "gradient of roi_align, 512 clustered": Budget(1400, 18),
+        "gradient of roi_align, 100 of 1 channel": Budget(2500, 14),
+        "gradient of roi_align": Budget(330, 18),
+        "roi_align": Budget(300, 2),
+    },
+    "detection": {
+        "nms, 366": Budget(330, 10),
+        "nms, 10,000": Budget(2500, 72),
+        "nms": Budget(1200, 38),
+        "paste_masks": Budget(48),
+    },
+    "coco": {
+        "encode_rle": Budget(350, 12),
+        "decode_masks": Budget(5500, 104),
+        "YOLO-seg": Budget(6400, 122),
+    },
+}
+
+
+def faults(launches, budget):
+    used = Budget(*(sum(getattr(each, count) for each in launches) for count in Budget._fields))
+    blocks = max(launch.blocks for launch in launches)
+    is_over = used.chain > budget.chain or used.barriers > budget.barriers
+    return [f"{used} is over {budget}"] * is_over + [f"{blocks} blocks"] * (
+        blocks < MULTIPROCESSORS
+    )
+
+
+@pytest.mark.parametrize("suite", BENCHMARKS)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
+def test_the_benchmarks_workloads(suite):
+    from benchmarks.boxes import Boxes
+    from benchmarks.peers import Settings
+    from benchmarks.suites import SUITES
+
+    found = {}
+    for workload in SUITES[suite](Settings(Boxes(None), compile_torch=False)):
+        function, arguments, _ = workload.contenders["jaxops"].source
+        budgets = [b for start, b in BENCHMARKS[suite].items() if workload.name.startswith(start)]
+        found[workload.name] = faults(counted_launches(function, *arguments), budgets[0])
+    assert found and not any(found.values()), found
+
+
+def patch_gradient(side, starts):
+    def gradient(cotangent, starts):
+        def patches(x):
+            return jax.vmap(lambda at: jaxops.padded_slice(x, at, (3, 3), (0, 1)))(starts)
+
+        return jax.linear_transpose(patches, jnp.zeros((side, side, 3)))(cotangent)
+
+    return gradient, np.ones((len(starts), 3, 3, 3), "float32"), starts
+
+
+def test_the_fold_reads_the_patches_and_not_the_image():
+    starts = np.random.default_rng(0).random((2000, 2))
+    small, large = (
+        sum(x.total_loads for x in counted_launches(*patch_gradient(side, np.int32(starts * side))))
+        for side in (512, 2048)
+    )
+    assert large <= small
+
+
+@functools.cache
+def crowded_inputs():
+    rng = np.random.default_rng(0)
+    jitter = rng.normal(0, 1, (4000, 4)).astype("float32")
+    suppress = functools.partial(jaxops.nms, max_output=300)
+    paste = functools.partial(jaxops.paste_masks, size=(640, 640))
+    pasted = np.ones((100, 28, 28), "float32") / 4, jitter[:100] + np.float32([0, 0, 640, 640])
+    features = np.zeros((100, 100, 128), "float32")
+
+    def pool_gradient(features, boxes):
+        return jax.grad(lambda x: jaxops.roi_align(x, boxes, 7).sum())(features)
+
+    return {
+        "patches in one corner": patch_gradient(2048, rng.integers(0, 200, (10_000, 2), np.int32)),
+        "nms of one object": (suppress, jitter + np.float32([0, 0, 50, 50]), jitter[:, 0]),
+        "paste over the whole image": (paste, *pasted),
+        "labels over the whole image": (functools.partial(paste, output="labels"), *pasted),
+        "one large mask": (jaxops.encode_rle, jnp.tri(1024, 16_384, dtype=bool)[None]),
+        "masks of noise": (jaxops.encode_rle, rng.random((16, 640, 640)) < 0.5),
+        "boxes on one object": (pool_gradient, features, jitter[:256] + np.float32([9, 9, 37, 37])),
+    }
+
+
+CROWDED = {
+    "patches in one corner": Budget(260),
+    "nms of one object": Budget(700, 21),
+    "paste over the whole image": Budget(48),
+    "labels over the whole image": Budget(1100, 2),
+    "one large mask": Budget(380, 12),
+    "masks of noise": Budget(700, 12),
+    "boxes on one object": Budget(1550, 10),
+}
+
+
+@pytest.mark.parametrize("name", CROWDED)
+def test_crowded_inputs(name):
+    assert faults(counted_launches(*crowded_inputs()[name]), CROWDED[name]) == []
