@@ -8,22 +8,28 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 # Not in `__all__`, where a star import would hide the standard library's module.
 from jaxops import typing as typing
-from jaxops._boxes import box_mask, box_windows, sanitize_coordinates
-from jaxops._crop import crop, crop_windows
-from jaxops._decode import decode_masks
-from jaxops._encode_rle import encode_rle
-from jaxops._geometry import box_iou, convert_boxes, letterbox, mask_windows, transform_boxes
-from jaxops._implementation import use_implementation
-from jaxops._mask_head import assemble_masks, mask_bce
-from jaxops._nms import nms
-from jaxops._pad import constant_pad1d, constant_pad2d, constant_pad3d, pad
-from jaxops._padded_slice import padded_slice
-from jaxops._paste import paste_masks
-from jaxops._roi_align import pyramid_levels, roi_align
-from jaxops._run_lengths import RunLengths
-from jaxops._shapes import chunk, squeeze, unsqueeze
-from jaxops._slice import slice, slice_update, strided_slice
-from jaxops._utilities import build_info, export_checks
+from jaxops._arguments.implementation import use_implementation
+from jaxops._core.build import build_info, export_checks
+from jaxops._ops.detection.boxes import (
+    box_iou,
+    convert_boxes,
+    letterbox,
+    mask_windows,
+    transform_boxes,
+)
+from jaxops._ops.detection.nms.api import nms
+from jaxops._ops.detection.roi_align.api import pyramid_levels, roi_align
+from jaxops._ops.masks.crop.api import crop, crop_windows
+from jaxops._ops.masks.decode.api import decode_masks
+from jaxops._ops.masks.encode_rle.api import encode_rle
+from jaxops._ops.masks.mask_head.api import assemble_masks, mask_bce
+from jaxops._ops.masks.paste.api import paste_masks
+from jaxops._ops.masks.run_lengths import RunLengths
+from jaxops._ops.masks.windows import box_mask, box_windows, sanitize_coordinates
+from jaxops._ops.movement.pad.api import constant_pad1d, constant_pad2d, constant_pad3d, pad
+from jaxops._ops.movement.padded_slice.api import padded_slice
+from jaxops._ops.movement.shapes import chunk, squeeze, unsqueeze
+from jaxops._ops.movement.slice.api import slice, slice_update, strided_slice
 from jaxops._version import __version__
 
 __all__ = [

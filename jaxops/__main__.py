@@ -6,8 +6,8 @@ from typing import Any
 import jax
 
 import jaxops
-from jaxops import _self_check
-from jaxops._primitives import gpus
+from jaxops._core import gpus
+from jaxops._ops import self_check as _self_check
 
 
 def _count_failures(device: Any) -> int:

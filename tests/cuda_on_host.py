@@ -8,7 +8,7 @@ import functools
 import jax
 
 import jaxops
-from jaxops._primitives import lowering, native
+from jaxops._core import lowering, native
 from tests.support import ROOT
 
 PREFIX = "host_"

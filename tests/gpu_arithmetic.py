@@ -10,8 +10,8 @@ from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from jaxops._primitives import division
-from jaxops._primitives.lowering import _lower_plain
+from jaxops._core import arithmetic as division
+from jaxops._core.lowering import _lower_plain
 
 # None for the CPU's own rounding. "reciprocal" multiplies by the divisor's reciprocal, as a GPU
 # does. An integer moves every quotient and square root by so many ulp.

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 import jaxops
-from jaxops._primitives import native
+from jaxops._core import native
 from tests.catalog import ENTRIES
 from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT

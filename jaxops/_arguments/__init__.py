@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxops._primitives.elements import FLOATS, is_key, is_whole_bytes
-from jaxops._primitives.windows import MAX_SIDE
+from jaxops._core.elements import FLOATS, is_key, is_whole_bytes
+from jaxops._ops.masks.pixels import MAX_SIDE
 from jaxops.typing import Activation, Windows
 
 # What primitives take. Host values stay in NumPy, where they are exact and cost no dispatch.

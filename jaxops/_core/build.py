@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from jaxops._primitives import native
+from jaxops._core import native
 from jaxops._version import __version__
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxops._primitives import native
+from jaxops._core import native
 
 _NOT_BUILT = "CUDA in this build. Reinstall with nvcc on the PATH, or with JAXOPS_CUDA=PYPI set"
 

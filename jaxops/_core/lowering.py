@@ -13,8 +13,8 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from jaxops._primitives import auto, gpus
-from jaxops._primitives.partitioning import is_partitioned, sharding_rule, spans, spread_over
+from jaxops._core import auto, gpus
+from jaxops._core.partitioning import is_partitioned, sharding_rule, spans, spread_over
 from jaxops.typing import Implementation
 
 

@@ -16,7 +16,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 from jax.sharding import PartitionSpec
 
-from jaxops._primitives import lowering
+from jaxops._core import lowering
 from jaxops.typing import Implementation
 
 Shape = tuple[int, ...]

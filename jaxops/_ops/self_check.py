@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxops._implementation import use_implementation
+from jaxops._arguments.implementation import use_implementation
 
 # Enough for several tiles, groups of instances and chunks of channels in every kernel.
 HEIGHT, WIDTH, CHANNELS, INSTANCES = 72, 136, 40, 130

@@ -5,12 +5,12 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxops
-from jaxops._primitives import native
+from jaxops._core import native
 from tests import oracle
 from tests.catalog import BY_NAME, assert_close, for_each, looped
+from tests.contracts.test_sharding import make_mesh, with_gradient
 from tests.stored_exports import FOLDER
 from tests.support import python_output, small_integers
-from tests.test_sharding import make_mesh, with_gradient
 
 PLATFORMS = ("cpu", "cuda", "tpu") if native.cuda else ("cpu", "tpu")
 

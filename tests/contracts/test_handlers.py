@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops._primitives import native
+from jaxops._core import native
 from tests.catalog import ENTRIES
 from tests.cuda_on_host import PREFIX, lowered_as_for_cuda
 

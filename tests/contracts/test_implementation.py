@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 
 import jaxops
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import auto
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core import auto
 from tests.catalog import assert_close, for_each, looped
+from tests.contracts.test_lowering import calls, lowered
 from tests.support import ROOT, python_output, run_python
-from tests.test_lowering import calls, lowered
 
 
 def under_auto(function, *arguments, platform="cpu"):

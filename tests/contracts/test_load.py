@@ -29,7 +29,7 @@ def test_24_independent_calls_in_one_jit(cores):
     script = f"""
 import os
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cores}])
-from tests.test_load import check_independent_calls
+from tests.contracts.test_load import check_independent_calls
 check_independent_calls()
 print("finished")
 """

@@ -9,8 +9,8 @@ from jax.sharding import PartitionSpec as P
 
 import jaxops
 from tests import oracle
+from tests.contracts.test_sharding import make_mesh
 from tests.support import MODES, assert_moves_like, assert_same_bits, random_bits
-from tests.test_sharding import make_mesh
 
 LONG = 2**31 + 8
 ON_A_LONG_AXIS = {

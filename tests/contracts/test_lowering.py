@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxops
-from jaxops._primitives import lowering, native
+from jaxops._core import lowering, native
 from tests.catalog import for_each
 
 needs_cuda_build = pytest.mark.skipif(not native.cuda, reason="built without CUDA kernels")

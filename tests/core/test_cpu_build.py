@@ -13,7 +13,7 @@ import subprocess
 
 import pytest
 
-from jaxops._primitives import native
+from jaxops._core import native
 
 pytestmark = pytest.mark.skipif(
     (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="reads x86-64 ELF"

@@ -10,7 +10,7 @@ import sysconfig
 
 import pytest
 
-from jaxops._primitives import native
+from jaxops._core import native
 from tests.support import ROOT
 
 SEARCHED = os.pathsep.join([sysconfig.get_path("purelib") + "/nvidia/cu13/bin", os.environ["PATH"]])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxops
-from jaxops._primitives.division import divide
+from jaxops._core.arithmetic import divide
 from tests import gpu_arithmetic, oracle
 from tests.conftest import ON_GPU
 from tests.support import assert_same_bits, random_bits, small_integers

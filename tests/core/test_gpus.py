@@ -10,8 +10,8 @@ import pytest
 
 import jaxops
 from jaxops import __main__ as self_check
-from jaxops._primitives import gpus, lowering, native
-from tests.test_lowering import calls, lowered, needs_cuda_build
+from jaxops._core import gpus, lowering, native
+from tests.contracts.test_lowering import calls, lowered, needs_cuda_build
 
 
 @dataclasses.dataclass(frozen=True)

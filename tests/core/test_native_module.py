@@ -5,11 +5,11 @@ import re
 import pytest
 
 import jaxops
-from jaxops import _self_check
-from jaxops._primitives import native
+from jaxops._core import native
+from jaxops._ops import self_check as _self_check
+from tests.contracts.test_lowering import calls, lowered
 from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT, python_output, run_python
-from tests.test_lowering import calls, lowered
 
 
 def test_self_check_in_the_baseline_instruction_set_without_huge_pages():

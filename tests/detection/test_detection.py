@@ -8,8 +8,8 @@ import pytest
 
 import jaxops
 from tests import oracle
+from tests.project.test_docs import blocks
 from tests.support import ROOT
-from tests.test_docs import blocks
 
 
 @pytest.fixture(scope="module")

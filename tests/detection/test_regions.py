@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests import oracle
+from tests.project.test_docs import blocks
 from tests.support import ROOT, small_integers
-from tests.test_docs import blocks
 
 BOXES = np.float32([[8, 20, 60, 70], [100, 10, 250, 180], [0, 0, 256, 240], [30, 30, 90, 90]])
 

@@ -8,8 +8,8 @@ from jax.sharding import PartitionSpec as P
 
 import jaxops
 from tests import oracle
+from tests.contracts.test_sharding import KINDS, make_mesh, run_sharded
 from tests.support import assert_same_bits, python_output, region_cases
-from tests.test_sharding import KINDS, make_mesh, run_sharded
 
 TOLERANCES = {"float64": 1e-12, "bfloat16": 2e-2, "float16": 2e-3}
 
@@ -242,7 +242,7 @@ def test_a_vmap_over_boxes_on_a_mesh(kernel, kind, specs):
 def test_gradients_have_the_same_bits_on_any_number_of_threads():
     script = """
 import hashlib, jax, jaxops, numpy as np
-from tests.test_roi_align import random_boxes, with_transpose
+from tests.detection.test_roi_align import random_boxes, with_transpose
 rng, digest = np.random.default_rng(0), hashlib.sha256()
 for channels in (1, 3, 67):
     boxes, features = random_boxes(rng, (300,), (120, 150)), np.zeros((120, 150, channels), "f")

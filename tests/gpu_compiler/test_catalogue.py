@@ -8,9 +8,9 @@ import pytest
 
 import jaxops
 from tests.catalog import FLOATS, for_each
+from tests.contracts.test_lowering import calls, lowered
 from tests.cuda_on_host import lowered_as_for_cuda
 from tests.gpu_compiler.compiler import Program
-from tests.test_lowering import calls, lowered
 
 
 @pytest.fixture(params=["ffi", "xla"])

@@ -6,7 +6,7 @@ import pytest
 from jax import ShapeDtypeStruct as Type
 
 import jaxops
-from jaxops._primitives import lowering
+from jaxops._core import lowering
 from tests.catalog import BY_NAME
 from tests.gpu_compiler.compiler import Program
 from tests.gpu_compiler.test_catalogue import between_slices_and_updates

@@ -5,8 +5,8 @@ import pytest
 
 import jaxops
 from tests import oracle
+from tests.contracts.test_export import reloaded
 from tests.support import assert_same_bits
-from tests.test_export import reloaded
 
 
 def awkward_masks(size, seed=0):

@@ -250,7 +250,7 @@ def test_gradients_do_not_depend_on_the_number_of_threads():
 import hashlib, os, sys
 if sys.argv[1] == "one":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-from tests.test_mask_head import head_gradients, make_head
+from tests.masks.test_mask_head import head_gradients, make_head
 gradients = head_gradients(*make_head((3,), (70, 90), 32, 40, "float32", 0))
 print([hashlib.sha256(g.tobytes()).hexdigest() for g in gradients])
 """

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
+from tests.project.test_docs import blocks
 from tests.support import ROOT
-from tests.test_docs import blocks
 
 F = torch.nn.functional
 

@@ -48,6 +48,6 @@ def test_pytest_starts_beside_a_benchmark_plugin_that_warns(tmp_path):
     (folder / "entry_points.txt").write_text("[pytest11]\nbenchmark = noisy\n")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     finished = run_python(
-        "-m", "pytest", "--noconftest", "--co", "tests/test_shapes.py", PYTHONPATH=path
+        "-m", "pytest", "--noconftest", "--co", "tests/movement/test_shapes.py", PYTHONPATH=path
     )
     assert finished.returncode == 0, finished.stdout + finished.stderr

@@ -8,9 +8,9 @@ import typing
 import pytest
 
 import jaxops
-from jaxops._primitives.canvas import OUTPUTS
+from jaxops._ops.masks.canvas import OUTPUTS
+from tests.project.test_docs import FUNCTIONS, PAGES, blocks
 from tests.support import ROOT, run_python
-from tests.test_docs import FUNCTIONS, PAGES, blocks
 
 IMPORTS = "import jax, jax.numpy as jnp, numpy as np, jaxops\n"
 ARRAYS = IMPORTS + "x = jnp.ones((2, 3, 4))\n"

@@ -42,7 +42,7 @@ endfunction()
 #
 # Where several objects define the same inline function of the standard library, the linker keeps
 # the first. Sets are therefore linked narrowest first, after everything else, and without LTO:
-# no caller then reaches code that needs more than its own set. tests/test_cpu_build.py checks that.
+# no caller then reaches code that needs more than its own set. tests/core/test_cpu_build.py checks that.
 function(link_cpu_kernels target)
   set(isas baseline)
   set(baseline_bytes 16)

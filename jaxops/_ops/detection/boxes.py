@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._arguments import Operand
-from jaxops._boxes import as_real
-from jaxops._primitives.division import divide
-from jaxops._primitives.iou import pairwise_iou
+from jaxops._core.arithmetic import divide
+from jaxops._ops.detection.iou import pairwise_iou
+from jaxops._ops.masks.windows import as_real
 from jaxops.typing import Boxes, BoxFormat, Indices, Size
 
 _INT32_MAX = 2**31 - 1

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.division import divide
+from jaxops._core.arithmetic import divide
 
 
 def _area(low: jax.Array, high: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._primitives.division import divide
+from jaxops._core.arithmetic import divide
 
 
 def _taps(low: Any, high: Any, size: int, span: Any, outputs: int) -> tuple[Any, Any, Any]:

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.definition import Shape
-from jaxops._primitives.lowering import CustomCall
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Shape
 from jaxops.typing import Output
 
 OUTPUTS = get_args(Output)

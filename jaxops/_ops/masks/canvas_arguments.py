@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops import _arguments
-from jaxops._primitives.canvas import Canvas
-from jaxops._run_lengths import RunLengths
+from jaxops._ops.masks.canvas import Canvas
+from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops.typing import Indices, Integer, Output, Size
 
 

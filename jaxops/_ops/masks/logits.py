@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.elements import sum_dtype
+from jaxops._core.elements import sum_dtype
 
 # A CUDA block adds its tiles up in float32, so this bounds the error on a large image.
 _MAX_TILES_IN_A_SLOT = 128

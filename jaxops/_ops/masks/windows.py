@@ -9,7 +9,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxops import _arguments
 from jaxops._arguments import Operand
-from jaxops._primitives.windows import inside_windows
+from jaxops._ops.masks.pixels import inside_windows
 from jaxops.typing import Boxes, Size, Values
 
 

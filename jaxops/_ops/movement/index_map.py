@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.elements import FLOATS, is_whole_bytes
-from jaxops._primitives.lowering import CustomCall
+from jaxops._core.elements import FLOATS, is_whole_bytes
+from jaxops._core.lowering import CustomCall
 
 MODES = ("constant", "reflect", "symmetric", "replicate", "circular")
 

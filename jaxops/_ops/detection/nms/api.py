@@ -8,10 +8,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._boxes import as_real, real_scalar
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import nms as primitives
-from jaxops._primitives.elements import is_whole_bytes
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.elements import is_whole_bytes
+from jaxops._ops.detection.nms import primitive as primitives
+from jaxops._ops.masks.windows import as_real, real_scalar
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Values
 
 _MAX_COUNT = 2**31 - 1025

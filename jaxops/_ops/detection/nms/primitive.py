@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.definition import Op, Shape
-from jaxops._primitives.iou import pairwise_iou
-from jaxops._primitives.lowering import CustomCall
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op, Shape
+from jaxops._ops.detection.iou import pairwise_iou
 
 _TILE = 256
 

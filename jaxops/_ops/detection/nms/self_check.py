@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 import jaxops
-from jaxops._self_check import example_windows
+from jaxops._ops.self_check import example_windows
 
 
 def _suppress(x: jax.Array, batch: tuple[int, ...], count: int, max_output: int) -> Any:

@@ -11,11 +11,11 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._arguments import Operand
-from jaxops._boxes import as_real, real_scalar, rounded_product
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import roi_align as primitives
-from jaxops._primitives.division import divide
-from jaxops._primitives.elements import FLOATS, sum_dtype
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.arithmetic import divide
+from jaxops._core.elements import FLOATS, sum_dtype
+from jaxops._ops.detection.roi_align import primitive as primitives
+from jaxops._ops.masks.windows import as_real, real_scalar, rounded_product
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Size, Values
 
 _CALLER = "roi_align"

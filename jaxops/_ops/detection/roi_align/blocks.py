@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.division import divide
+from jaxops._core.arithmetic import divide
 
 CHUNK_ELEMENTS = 2**19
 

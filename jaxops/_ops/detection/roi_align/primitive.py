@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxops._primitives import roi_blocks
-from jaxops._primitives.definition import (
+from jaxops._core.elements import FLOATS
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import (
     Batcher,
     Op,
     instantiate,
@@ -22,8 +23,7 @@ from jaxops._primitives.definition import (
     type_of,
     zero_tangent,
 )
-from jaxops._primitives.elements import FLOATS
-from jaxops._primitives.lowering import CustomCall
+from jaxops._ops.detection.roi_align import blocks as roi_blocks
 
 MAX_LEVELS, MAX_SAMPLING_RATIO, MAX_SIDE = 32, 256, 2**24
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 
 import jaxops
-from jaxops._self_check import INSTANCES, example_windows, with_derivatives
+from jaxops._ops.self_check import INSTANCES, example_windows, with_derivatives
 
 
 def _from_a_pyramid(x: jax.Array) -> jax.Array:

@@ -3,10 +3,11 @@
 import jax
 from jax.typing import ArrayLike
 
-from jaxops import _arguments, _boxes
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import crop as primitives
-from jaxops._primitives.windows import LAYOUTS, mask_size
+from jaxops import _arguments
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._ops.masks import windows as _boxes
+from jaxops._ops.masks.crop import primitive as primitives
+from jaxops._ops.masks.pixels import LAYOUTS, mask_size
 from jaxops.typing import Boxes, Implementation, Layout, Windows
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.definition import Op
-from jaxops._primitives.elements import is_whole_bytes, moves_bits
-from jaxops._primitives.lowering import CustomCall
-from jaxops._primitives.windows import LAYOUTS, inside_windows, mask_size
+from jaxops._core.elements import is_whole_bytes, moves_bits
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op
+from jaxops._ops.masks.pixels import LAYOUTS, inside_windows, mask_size
 from jaxops.typing import Layout
 
 

@@ -1,5 +1,5 @@
 import jaxops
-from jaxops._self_check import CHANNELS, HEIGHT, example_windows, with_derivatives
+from jaxops._ops.self_check import CHANNELS, HEIGHT, example_windows, with_derivatives
 
 CHECKS = {
     "crop_windows, NHW": with_derivatives(

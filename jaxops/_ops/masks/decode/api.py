@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxops import _arguments, _canvas
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import decode
-from jaxops._primitives.elements import sum_dtype
-from jaxops._run_lengths import RunLengths
+from jaxops import _arguments
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.elements import sum_dtype
+from jaxops._ops.masks import canvas_arguments as _canvas
+from jaxops._ops.masks.decode import primitive as decode
+from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops.typing import (
     Activation,
     Boxes,

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._primitives.bilinear import stretch
-from jaxops._primitives.canvas import Canvas, draw
-from jaxops._primitives.definition import Op
-from jaxops._primitives.elements import sum_dtype
-from jaxops._primitives.logits import dense_logits, head_batch_rank
-from jaxops._primitives.lowering import CustomCall
-from jaxops._primitives.windows import inside_windows, zero_outside
+from jaxops._core.elements import sum_dtype
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op
+from jaxops._ops.masks.bilinear import stretch
+from jaxops._ops.masks.canvas import Canvas, draw
+from jaxops._ops.masks.logits import dense_logits, head_batch_rank
+from jaxops._ops.masks.pixels import inside_windows, zero_outside
 
 
 class Decoding(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.canvas import Canvas, draw
-from jaxops._primitives.definition import Op
-from jaxops._primitives.lowering import CustomCall
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op
+from jaxops._ops.masks.canvas import Canvas, draw
 
 # On CUDA, each strip of so many columns has a block, up to so many for one mask.
 _STRIP, _MAX_PARTS = 64, 256

@@ -9,11 +9,11 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._arguments import Operand
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import assemble
-from jaxops._primitives import mask_bce as loss
-from jaxops._primitives.elements import FLOATS, is_whole_bytes
-from jaxops._primitives.windows import LAYOUTS
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.elements import FLOATS, is_whole_bytes
+from jaxops._ops.masks.mask_head import assemble
+from jaxops._ops.masks.mask_head import mask_bce as loss
+from jaxops._ops.masks.pixels import LAYOUTS
 from jaxops.typing import Activation, Implementation, Indices, Layout, Windows
 
 

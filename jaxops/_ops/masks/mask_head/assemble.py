@@ -10,10 +10,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.definition import Op, is_linear, is_zero, zero_tangent
-from jaxops._primitives.logits import contract, head_batch_rank, partial_sums, without_padding
-from jaxops._primitives.lowering import CustomCall
-from jaxops._primitives.windows import LAYOUTS, inside_windows, mask_size
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op, is_linear, is_zero, zero_tangent
+from jaxops._ops.masks.logits import contract, head_batch_rank, partial_sums, without_padding
+from jaxops._ops.masks.pixels import LAYOUTS, inside_windows, mask_size
 from jaxops.typing import Layout
 
 

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives.definition import Op, instantiate, is_linear, is_zero, zero_tangent
-from jaxops._primitives.elements import sum_dtype
-from jaxops._primitives.logits import (
+from jaxops._core.elements import sum_dtype
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op, instantiate, is_linear, is_zero, zero_tangent
+from jaxops._ops.masks.logits import (
     contract,
     dense_logits,
     head_batch_rank,
     partial_sums,
     without_padding,
 )
-from jaxops._primitives.lowering import CustomCall
-from jaxops._primitives.windows import zero_outside
+from jaxops._ops.masks.pixels import zero_outside
 
 _BAND_LOGITS = 2**17
 

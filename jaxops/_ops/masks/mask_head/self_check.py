@@ -1,7 +1,7 @@
 import numpy as np
 
 import jaxops
-from jaxops._self_check import HEIGHT, INSTANCES, WIDTH, example_head, with_derivatives
+from jaxops._ops.self_check import HEIGHT, INSTANCES, WIDTH, example_head, with_derivatives
 
 _IDS, _INDEX = np.random.default_rng(2).integers(0, 5, (HEIGHT, WIDTH)), np.arange(INSTANCES) % 5
 

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxops import _arguments, _canvas
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import paste
-from jaxops._primitives.elements import FLOATS, sum_dtype
-from jaxops._run_lengths import RunLengths
+from jaxops import _arguments
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.elements import FLOATS, sum_dtype
+from jaxops._ops.masks import canvas_arguments as _canvas
+from jaxops._ops.masks.paste import primitive as paste
+from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops.typing import Boxes, DenseOutput, Implementation, Indices, Integer, Output, Size
 
 

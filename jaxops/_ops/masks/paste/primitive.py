@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.bilinear import interpolate
-from jaxops._primitives.canvas import Canvas, draw
-from jaxops._primitives.definition import Op
-from jaxops._primitives.division import divide
+from jaxops._core.arithmetic import divide
+from jaxops._core.op import Op
+from jaxops._ops.masks.bilinear import interpolate
+from jaxops._ops.masks.canvas import Canvas, draw
 
 
 def _taps(low: jax.Array, high: jax.Array, size: int, outputs: int) -> tuple[Any, Any, Any]:

@@ -1,7 +1,7 @@
 import numpy as np
 
 import jaxops
-from jaxops._self_check import HEIGHT, WIDTH, example_windows
+from jaxops._ops.self_check import HEIGHT, WIDTH, example_windows
 
 # Sides that are powers of two keep the samples exact.
 _BOXES = np.tile(example_windows(HEIGHT)[:, :2], 2) + np.array([0, 0, 32, 64])

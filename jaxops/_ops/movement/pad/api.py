@@ -9,11 +9,11 @@ from jax.extend.core import InconclusiveDimensionOperation
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives.constant_pad import constant_pad, padded_shape
-from jaxops._primitives.definition import MAX_BYTES, require_addressable
-from jaxops._primitives.index_map import period_of
-from jaxops._primitives.mode_pad import mode_pad
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.op import MAX_BYTES, require_addressable
+from jaxops._ops.movement.index_map import period_of
+from jaxops._ops.movement.pad.constant_pad import constant_pad, padded_shape
+from jaxops._ops.movement.pad.mode_pad import mode_pad
 from jaxops.typing import (
     DataFormat1D,
     DataFormat2D,

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives import index_map
-from jaxops._primitives.definition import Batcher, Op, Shape, is_linear, type_of
-from jaxops._primitives.elements import is_whole_bytes, moves_bits
+from jaxops._core.elements import is_whole_bytes, moves_bits
+from jaxops._core.op import Batcher, Op, Shape, is_linear, type_of
+from jaxops._ops.movement import index_map
 
 Pads = tuple[tuple[int, int], ...]
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._primitives import index_map
-from jaxops._primitives.constant_pad import Pads, negated, pad_batch_rank, padded_shape
-from jaxops._primitives.definition import Op
-from jaxops._primitives.elements import moves_bits, sum_dtype
-from jaxops._primitives.index_map import AxisMap
+from jaxops._core.elements import moves_bits, sum_dtype
+from jaxops._core.op import Op
+from jaxops._ops.movement import index_map
+from jaxops._ops.movement.index_map import AxisMap
+from jaxops._ops.movement.pad.constant_pad import Pads, negated, pad_batch_rank, padded_shape
 
 _MAX_TABLE = 4096
 

@@ -9,11 +9,11 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._arguments import Operand
-from jaxops._implementation import chosen_implementation
-from jaxops._pad import checked_mode
-from jaxops._primitives import padded_slice as primitives
-from jaxops._primitives.definition import require_addressable
-from jaxops._primitives.index_map import period_of
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._core.op import require_addressable
+from jaxops._ops.movement.index_map import period_of
+from jaxops._ops.movement.pad.api import checked_mode
+from jaxops._ops.movement.padded_slice import primitive as primitives
 from jaxops.typing import Axes, Implementation, Integers, PadMode
 
 _CALLER = "padded_slice"

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives import index_map
-from jaxops._primitives.definition import Shape
-from jaxops._primitives.lowering import CustomCall
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Shape
+from jaxops._ops.movement import index_map
 
 # So few patches are quicker to visit than to sort.
 _FEW_PATCHES = 16

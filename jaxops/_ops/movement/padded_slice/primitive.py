@@ -12,10 +12,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._primitives import index_map
-from jaxops._primitives.definition import Batcher, Op, Shape, is_linear, type_of
-from jaxops._primitives.elements import moves_bits, sum_dtype
-from jaxops._primitives.patch_bins import with_bins
+from jaxops._core.elements import moves_bits, sum_dtype
+from jaxops._core.op import Batcher, Op, Shape, is_linear, type_of
+from jaxops._ops.movement import index_map
+from jaxops._ops.movement.padded_slice.patch_bins import with_bins
 
 Sizes = tuple[int | None, ...]
 

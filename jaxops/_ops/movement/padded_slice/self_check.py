@@ -3,7 +3,7 @@ from typing import Any
 import jax
 
 import jaxops
-from jaxops._self_check import example_windows, with_derivatives
+from jaxops._ops.self_check import example_windows, with_derivatives
 
 
 def _patch(x: jax.Array, start: Any) -> jax.Array:

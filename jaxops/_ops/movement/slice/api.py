@@ -8,10 +8,10 @@ import jax
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._implementation import chosen_implementation
-from jaxops._primitives import slice_update as update_primitives
-from jaxops._primitives import strided_slice as primitives
-from jaxops._primitives.strided_slice import Selection, Stride
+from jaxops._arguments.implementation import chosen_implementation
+from jaxops._ops.movement.slice import slice_update as update_primitives
+from jaxops._ops.movement.slice import strided_slice as primitives
+from jaxops._ops.movement.slice.strided_slice import Selection, Stride
 from jaxops.typing import Axes, Bounds, Implementation, Slices, Values
 
 _TRACED_HINT = "; padded_slice takes traced starts"

@@ -1,5 +1,5 @@
 import jaxops
-from jaxops._self_check import with_derivatives
+from jaxops._ops.self_check import with_derivatives
 
 CHECKS = {
     "strided_slice": with_derivatives(

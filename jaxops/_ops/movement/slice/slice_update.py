@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives.definition import Batcher, Op, is_linear, type_of
-from jaxops._primitives.elements import is_whole_bytes, moves_bits
-from jaxops._primitives.index_map import too_many_axes
-from jaxops._primitives.lowering import CustomCall
-from jaxops._primitives.strided_slice import (
+from jaxops._core.elements import is_whole_bytes, moves_bits
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Batcher, Op, is_linear, type_of
+from jaxops._ops.movement.index_map import too_many_axes
+from jaxops._ops.movement.slice.strided_slice import (
     Selection,
     ascending,
     every_axis,

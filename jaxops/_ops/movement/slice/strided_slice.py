@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._primitives import index_map
-from jaxops._primitives.definition import Op, Shape
-from jaxops._primitives.elements import moves_bits
-from jaxops._primitives.index_map import AxisMap
+from jaxops._core.elements import moves_bits
+from jaxops._core.op import Op, Shape
+from jaxops._ops.movement import index_map
+from jaxops._ops.movement.index_map import AxisMap
 
 
 class Stride(NamedTuple):

@@ -1,0 +1,1 @@
+"""The framework: how a primitive is defined, batched, sharded and lowered."""

@@ -1,0 +1,1 @@
+"""Operations on boxes: formats, overlaps, suppression and pooling."""

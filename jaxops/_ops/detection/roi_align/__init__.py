@@ -1,0 +1,1 @@
+"""Boxes, cropped out of feature maps and resized."""

@@ -1,0 +1,1 @@
+"""Cropping masks to boxes."""

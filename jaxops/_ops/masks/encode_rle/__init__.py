@@ -1,0 +1,1 @@
+"""From dense masks to run lengths."""

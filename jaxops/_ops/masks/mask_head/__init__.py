@@ -1,0 +1,1 @@
+"""The masks and the loss of YOLACT and YOLO-seg heads."""

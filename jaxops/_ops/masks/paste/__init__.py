@@ -1,0 +1,1 @@
+"""Small masks, stretched over their boxes."""

@@ -1,0 +1,1 @@
+"""Padding with a constant, or with the array's own elements."""

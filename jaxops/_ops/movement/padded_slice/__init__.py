@@ -1,0 +1,1 @@
+"""Slices at traced starts that may hang over an edge."""

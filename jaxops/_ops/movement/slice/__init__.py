@@ -1,0 +1,1 @@
+"""Slices with static bounds, and assignment to them."""
