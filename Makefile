@@ -5,7 +5,7 @@ ARGS ?=
 # Without a GPU, only the targets that check the CUDA build wait for one.
 ifeq ($(origin JAXOPS_CUDA),undefined)
 export JAXOPS_CUDA := $(if $(shell command -v nvidia-smi),AUTO,OFF)
-test-all test-versions test-gpu-compiler bench-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
+test-all test-versions test-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
 endif
 
 # A first look needs only the instruction set of this machine, which is a third of the build.
@@ -22,7 +22,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
 .PHONY: demo train test test-all test-gpu-division bench lint format package develop host-cuda counted-cuda sanitize \
 	race-check clang-check mac-check nvcc-check wheel test-versions \
-	test-gpu-compiler bench-gpu-compiler test-install gpu-check
+	test-gpu-compiler test-install gpu-check
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -37,7 +37,7 @@ EXTRAS := $(addprefix .venv/.,test sass demo train bench)
 test-all: package host-cuda counted-cuda $(EXTRAS)
 	$(PYTEST) $(ARGS)
 
-DIVIDING = $(patsubst %,tests/test_%.py,geometry nms roi_align decode paste regions detection)
+DIVIDING = tests/detection tests/masks/test_decode.py tests/masks/test_paste.py
 # The kernels divide for themselves, so only what XLA compiles is run again.
 test-gpu-division: package host-cuda .venv/.test
 	$(PYTEST) --quick --gpu-division -k 'not ffi and not cuda_on_host' $(DIVIDING) $(ARGS)
@@ -124,9 +124,6 @@ test-versions: wheel host-cuda
 
 test-gpu-compiler: wheel host-cuda
 	scripts/test-versions gpu-compiler "$(PYTHON)" "$(filter-out 0.10.2,$(JAX))" $(ARGS)
-
-bench-gpu-compiler: wheel
-	scripts/test-versions gpu-figures "$(PYTHON)" 0.11.2 $(ARGS)
 
 test-install: wheel
 	scripts/test-install "$(PYTHON)" $(ARGS)

@@ -70,9 +70,9 @@ def _options() -> tuple[argparse.Namespace, Settings]:
 def _with_huge_pages_for(who: str, out: pathlib.Path) -> list[report.Row]:
     """The headline rows, in a process of their own, since glibc reads its setting at start-up."""
     command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--out", str(out / who)]
-    command += ["--suites", *publish.HEADLINE_SUITES]
-    command += ["--match", "|".join(f"^{row}" for _, row, _ in publish.HEADLINES)]
-    command += ["--no-huge-pages"] * (who == "neither")
+    command += ["--headline", "--suites", *publish.HEADLINE_SUITES]
+    if who == "neither":
+        command.append("--no-huge-pages")
     tunables = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if who == "both" else {}
     print(f"\n# With huge pages for {who}", flush=True)
     subprocess.run(command, env=os.environ | tunables, check=True)
@@ -84,11 +84,13 @@ def main() -> None:
     options, settings = _options()
     if options.no_huge_pages:
         ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    suites, match = options.suites or list(SUITES), options.match
-    is_whole = not (options.suites or match)
-    if options.headline and is_whole:
-        suites = publish.HEADLINE_SUITES + publish.STEP_SUITES
-        match = "|".join(f"^{row}|^{step}" for _, row, step in publish.HEADLINES)
+    usual = publish.HEADLINE_SUITES + publish.STEP_SUITES if options.headline else list(SUITES)
+    suites, is_whole = options.suites or usual, not (options.suites or options.match)
+    headlines = {name for line in publish.HEADLINES for name in (line.workload, line.step)}
+
+    def is_chosen(workload: timing.Workload) -> bool:
+        matches = re.search(options.match, f"{workload.name}, {workload.detail}") is not None
+        return matches and (workload.name in headlines or not options.headline)
 
     options.out.mkdir(parents=True, exist_ok=True)
     results: report.Results = {"machine": _machine()}
@@ -99,18 +101,16 @@ def main() -> None:
         (options.out / "results.json").write_text(publish.dumped(results))
 
     for suite in suites:
-        chosen = (w for w in SUITES[suite](settings) if re.search(match, w.name))
+        chosen = filter(is_chosen, SUITES[suite](settings))
         rows = [timing.measure(workload, options.seconds) for workload in chosen]
         for row in rows:
             row["floor_ms"] = floors.floor_ms(row["bytes_moved"], row["flops"])
         print(f"\n## {suite}\n{report.table(rows)}", flush=True)
         keep(suite, rows)
-    missed = report.missed_goals(results)
     if is_whole:
         for who, name in publish.HUGE_PAGES.items():
             keep(name, _with_huge_pages_for(who, options.out))
         print("", publish.huge_pages(results), publish.headline(results), sep="\n\n")
-    print(f"\nGoals missed: {len(missed)}", *("; ".join(line) for line in missed), sep="\n")
     print(f"Written to {options.out}")
 
 

@@ -14,7 +14,7 @@ import torchvision
 import jaxops
 from benchmarks import plain_detection as plain
 from benchmarks.peers import TORCH_DEVICE, Settings
-from benchmarks.timing import LEVEL, Contender, Workload, both_implementations, jitted
+from benchmarks.timing import Contender, Workload, as_variants, both_implementations, jitted
 
 INSTANCES, INPUT, IMAGE, GRID = 100, 640, (480, 640), 160
 
@@ -29,9 +29,7 @@ def _clusters(settings: Settings, count: int, candidates: int, jitter: float) ->
     return np.float32(boxes), np.float32(scores), rng.integers(0, 80, 30, np.int32)[of]
 
 
-def _nms(
-    settings: Settings, name: str, operands: tuple[Any, ...], max_output: int, goal: float
-) -> Workload:
+def _nms(settings: Settings, name: str, operands: tuple[Any, ...], max_output: int) -> Workload:
     def ours(boxes: Any, scores: Any, classes: Any) -> jax.Array:
         options: Any = {"iou_threshold": 0.7, "score_threshold": 0.25, "classes": classes}
         return jaxops.nms(boxes, scores, max_output, **options).indices
@@ -49,12 +47,7 @@ def _nms(
         in_torch, *operands, compiled=torch.compile(in_torch, dynamic=True)
     )
     kept = int((contenders["jaxops"].run() >= 0).sum())
-    return Workload(
-        f"nms, {name}, {kept} kept",
-        contenders,
-        goals={"jnp": goal, "careful JAX": goal},
-        lax_goal=LEVEL,
-    )
+    return Workload(f"nms, {name}", contenders, detail=f"{kept} kept")
 
 
 def _proposals(settings: Settings) -> tuple[Any, ...]:
@@ -101,10 +94,14 @@ def _torch_paste_at_once(masks: Any, boxes: Any) -> Any:
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
-    yield _nms(settings, "5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300, 15)
-    yield _nms(settings, "366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300, 10)
-    yield _nms(settings, "4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000, 8)
-    yield _nms(settings, "10,000 proposals", _proposals(settings), 2000, 1)
+    yield _nms(settings, "5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300)
+    yield from as_variants(
+        [
+            _nms(settings, "366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300),
+            _nms(settings, "4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000),
+            _nms(settings, "10,000 proposals", _proposals(settings), 2000),
+        ]
+    )
     operands, size = (_blobs(28), settings.boxes.sample(INSTANCES) * INPUT), (INPUT, INPUT)
     if TORCH_DEVICE == "cuda":
         in_torch = settings.torch(_torch_paste_at_once, *operands)
@@ -118,8 +115,6 @@ def workloads(settings: Settings) -> Iterator[Workload]:
         | in_torch,
         INSTANCES * INPUT**2,
         tolerance=1e-4,
-        goals={"careful JAX": 15},
-        lax_goal=LEVEL,
     )
 
 
@@ -158,12 +153,12 @@ def _recipe(suppress: Any, decode: Any, raw: jax.Array, protos: jax.Array) -> An
 
 def coco_workloads(settings: Settings) -> Iterator[Workload]:
     """Each ends with the strings on the host."""
-    boxes, goals = settings.boxes.sample(INSTANCES), {"pycocotools": 10}
+    boxes = settings.boxes.sample(INSTANCES)
     masks = jaxops.paste_masks(_blobs(28), boxes * INPUT, (INPUT, INPUT))
     contenders = _to_strings(jaxops.encode_rle, masks) | {
         "pycocotools": Contender(lambda: _pycocotools(masks))
     }
-    yield Workload("encode_rle, 100 of 640x640", contenders, masks.size, goals=goals)
+    yield Workload("encode_rle, 100 of 640x640", contenders, masks.size)
 
     # Smooth prototypes, in 64ths so that rounding decides no pixel.
     rng = np.random.default_rng(0)
@@ -178,7 +173,7 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
     contenders = _to_strings(to_runs, *head) | {
         "pycocotools": _then(jitted(decode, *head), _pycocotools)
     }
-    yield Workload("decode_masks to run lengths, 100 of 480x640", contenders, goals=goals)
+    yield Workload("decode_masks to run lengths, 100 of 480x640", contenders)
 
     corners, scores, classes = _clusters(settings, 8400, 5250, 0.07)
     centred = jaxops.convert_boxes(corners, "xyxy", "cxcywh")

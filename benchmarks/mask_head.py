@@ -12,7 +12,7 @@ import torch
 import jaxops
 from benchmarks.movement import inside
 from benchmarks.peers import Settings
-from benchmarks.timing import LEVEL, Workload, both_implementations, jitted
+from benchmarks.timing import Workload, both_implementations, jitted
 
 SIDE, INSTANCES, OUTPUT = 160, 100, 640
 
@@ -74,7 +74,6 @@ def loss(
     contenders = both_implementations(step(lambda *a: jaxops.mask_bce(*a).sum()), *operands)
     contenders["careful JAX"] = jitted(step(careful_loss), *operands)
     if peers:
-        contenders["jnp"] = jitted(step(lambda *a: jax.vmap(dense_loss)(*a).sum()), *operands)
         contenders |= peers.torch(_torch_loss, *operands)
     name, moved = f"mask_bce with both gradients, batch {batch}", 2 * head[0].nbytes + ids.nbytes
     return Workload(name, contenders, moved, 6 * k * _area(head[2]), _tolerance(dtype))
@@ -122,13 +121,10 @@ def decoding(
     dtype: str = "float32",
     packed: bool = False,
 ) -> Workload:
-    def in_jax(resize: Callable[[jax.Array], jax.Array]) -> Callable[..., jax.Array]:
-        def decode(protos: Any, coeffs: Any, windows: Any) -> jax.Array:
-            resized = resize(_einsum("nk,hwk->nhw", coeffs, protos))
-            masks = (resized > 0) & inside(jnp, windows, OUTPUT, OUTPUT)
-            return jnp.packbits(masks, -1) if packed else masks
-
-        return decode
+    def careful(protos: Any, coeffs: Any, windows: Any) -> jax.Array:
+        resized = two_taps(two_taps(_einsum("nk,hwk->nhw", coeffs, protos), 2), 1)
+        masks = (resized > 0) & inside(jnp, windows, OUTPUT, OUTPUT)
+        return jnp.packbits(masks, -1) if packed else masks
 
     def in_torch(protos: Any, coeffs: Any, windows: Any) -> Any:
         logits = torch.einsum("nk,hwk->nhw", coeffs, protos)[None]
@@ -142,9 +138,8 @@ def decoding(
     head, shape = _head(boxes, k, dtype, OUTPUT), (INSTANCES, OUTPUT, OUTPUT)
     options: Any = {"size": shape[1:], "output": "packed" if packed else "bool"}
     contenders = both_implementations(functools.partial(jaxops.decode_masks, **options), *head)
-    contenders["careful JAX"] = jitted(in_jax(lambda z: two_taps(two_taps(z, 2), 1)), *head)
+    contenders["careful JAX"] = jitted(careful, *head)
     if peers:
-        contenders["jnp"] = jitted(in_jax(lambda z: jax.image.resize(z, shape, "bilinear")), *head)
         contenders |= peers.torch(in_torch, *head)
     moved = head[0].nbytes + int(np.prod(shape)) // (8 if packed else 1)
     name, flops = (
@@ -159,11 +154,9 @@ OPERATIONS = [(loss, (8,)), (assembly, ()), (decoding, ())]
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
-    operations: Any = [*OPERATIONS, (functools.partial(decoding, packed=True), ())]
-    for (make, batch), goal in zip(operations, (30, 6, 15, 75), strict=True):
-        workload = make(settings.boxes.sample(*batch, INSTANCES), settings)
-        workload.goals, workload.lax_goal = {"careful JAX": goal}, LEVEL
-        yield workload
+    for make, batch in OPERATIONS:
+        yield make(settings.boxes.sample(*batch, INSTANCES), settings)
+    yield decoding(settings.boxes.sample(INSTANCES), settings, packed=True)
 
 
 def coverage_workloads(settings: Settings) -> Iterator[Workload]:
@@ -173,6 +166,5 @@ def coverage_workloads(settings: Settings) -> Iterator[Workload]:
             side = np.sqrt(percent / 100)
             corner = np.random.default_rng(0).random((*batch, INSTANCES, 2)) * (1 - side)
             workload = make(np.concatenate([corner, corner + side], -1))
-            workload.name += f" at {percent}%"
-            workload.goals = {"careful JAX": 1}
+            workload.detail = f"{percent}%"
             yield workload

@@ -11,7 +11,14 @@ import torch
 
 import jaxops
 from benchmarks.peers import Settings, small_integers, torch_backward
-from benchmarks.timing import Workload, all_implementations, both_implementations, jitted
+from benchmarks.timing import (
+    VARIANTS,
+    Workload,
+    all_implementations,
+    as_variants,
+    both_implementations,
+    jitted,
+)
 from jaxops.typing import PadMode
 
 NUMPY_MODES = {"replicate": "edge", "circular": "wrap"}
@@ -73,7 +80,7 @@ def _crops(settings: Settings) -> Iterator[Workload]:
     to_windows = functools.partial(
         jaxops.box_windows, size=(138, 138), normalized=True, padding=1, sort=True
     )
-    for batch, goals in [((8,), {"jnp": 3.0, "NumPy": 1.0}), ((), {"jnp": 1.0})]:
+    for batch in [(8,), ()]:
         masks, boxes = small_integers(*batch, 138, 138, 100), settings.boxes.sample(*batch, 100)
         windows = np.asarray(to_windows(boxes))
         yield Workload(
@@ -84,7 +91,7 @@ def _crops(settings: Settings) -> Iterator[Workload]:
             | settings.torch(lambda m, w: yolact_crop(torch, m, w, device=m.device), masks, windows)
             | settings.numpy(lambda m, w: _numpy_crop(m, w, True), masks, windows),
             masks.nbytes + _window_bytes(windows),
-            goals=goals,
+            group="" if batch else VARIANTS,
         )
     masks = small_integers(100, 640, 640)
     windows = np.asarray(
@@ -99,7 +106,6 @@ def _crops(settings: Settings) -> Iterator[Workload]:
         )
         | settings.numpy(lambda m, w: _numpy_crop(m, w, False), masks, windows),
         masks.nbytes + _window_bytes(windows),
-        goals={"jnp": 5},
     )
 
 
@@ -108,18 +114,15 @@ def _forward_and_backward(
     name: str,
     x: np.ndarray,
     forms: dict[str, Callable[..., Any]],
-    goals: tuple[dict[str, float], dict[str, float]],
 ) -> Iterator[Workload]:
-    """`forms` has the same linear map for jaxops, jnp, torch and numpy."""
+    """`forms` has the same linear map for jaxops, jnp and torch."""
     cotangent = small_integers(*jax.eval_shape(forms["jnp"], x).shape)
     yield Workload(
         f"{name} {list(x.shape)}",
         both_implementations(forms["jaxops"], x)
         | {"jnp": jitted(forms["jnp"], x)}
-        | settings.torch(forms["torch"], x)
-        | settings.numpy(forms["numpy"], x),
+        | settings.torch(forms["torch"], x),
         cotangent.nbytes + bytes_read(forms["jnp"], x),
-        goals=goals[0],
     )
     eager, compiled = torch_backward(forms["torch"], x.shape)
     yield Workload(
@@ -128,7 +131,6 @@ def _forward_and_backward(
         | {"jnp": jitted(transposed(forms["jnp"], x), cotangent)}
         | settings.torch(eager, cotangent, compiled=compiled),
         x.nbytes + cotangent.nbytes,
-        goals=goals[1],
     )
 
 
@@ -145,25 +147,21 @@ def _pad_forms(mode: PadMode, channels_last: bool) -> dict[str, Callable[..., An
     return {
         "jaxops": lambda x: jaxops.pad(x, pairs, mode),
         "jnp": lambda x: jnp.pad(x, pairs, numpy_mode),
-        "numpy": lambda x: np.pad(x, pairs, numpy_mode),
         "torch": in_torch,
     }
 
 
 def _pads(settings: Settings) -> Iterator[Workload]:
-    own = {"lax form": 1.0}
-    goals: dict[PadMode, Any] = {
-        "constant": ({"jnp": 1.3}, {"jnp": 1.0}),
-        "reflect": ({"jnp": 3, "PyTorch": 1, **own}, {"jnp": 25, "PyTorch": 1, **own}),
-        "replicate": (own, {"jnp": 20, **own}),
-        "circular": (own, {"jnp": 20, **own}),
-    }
+    def workloads_of(name: str, x: np.ndarray, mode: PadMode, last: bool) -> Iterator[Workload]:
+        return _forward_and_backward(settings, name, x, _pad_forms(mode, last))
+
     x = small_integers(2, 16, 32, 64, 64)
-    for mode, pair in goals.items():
-        yield from _forward_and_backward(settings, f"{mode} pad", x, _pad_forms(mode, False), pair)
-    wins = {"jnp": 1, "PyTorch": 1, **own}
-    x, forms = small_integers(2, 32, 64, 64, 16), _pad_forms("reflect", True)
-    yield from _forward_and_backward(settings, "reflect pad, channels last", x, forms, (wins, wins))
+    yield from workloads_of("constant pad", x, "constant", False)
+    yield from workloads_of("reflect pad", x, "reflect", False)
+    yield from as_variants(workloads_of("replicate pad", x, "replicate", False))
+    yield from as_variants(workloads_of("circular pad", x, "circular", False))
+    x = small_integers(2, 32, 64, 64, 16)
+    yield from as_variants(workloads_of("reflect pad, channels last", x, "reflect", True))
 
 
 def _slice_forms(step: int) -> dict[str, Callable[..., Any]]:
@@ -173,16 +171,15 @@ def _slice_forms(step: int) -> dict[str, Callable[..., Any]]:
     return {
         "jaxops": lambda x: jaxops.strided_slice(x, [2, 3], None, None, [step, step]),
         "jnp": lambda x: x[..., ::step, ::step],
-        "numpy": lambda x: x[..., ::step, ::step].copy(),
         "torch": in_torch,
     }
 
 
 def _slices(settings: Settings) -> Iterator[Workload]:
     x = small_integers(4, 3, 640, 640)
-    for step, goals in [(2, ({"jnp": 1.0}, {"jnp": 1.2})), (-2, ({"jnp": 1.2}, {}))]:
-        name = f"slice ::{step}, ::{step}"
-        yield from _forward_and_backward(settings, name, x, _slice_forms(step), goals)
+    yield from _forward_and_backward(settings, "slice ::2, ::2", x, _slice_forms(2))
+    backwards = _forward_and_backward(settings, "slice ::-2, ::-2", x, _slice_forms(-2))
+    yield from as_variants(backwards)
 
 
 def pad_then_slice(image: jax.Array, start: jax.Array) -> jax.Array:
@@ -204,24 +201,16 @@ def _random_crops(settings: Settings) -> Workload:
     starts = np.random.default_rng(0).integers(-16, 49, (64, 2), np.int32)
     corners = starts.tolist()
 
-    def filled_gather(image: jax.Array, start: jax.Array) -> jax.Array:
-        rows, columns = start[:, None] + jnp.arange(224)
-        return image.at[rows[:, None], columns].get(
-            mode="fill", fill_value=0, wrap_negative_indices=False
-        )
-
     def ours(image: jax.Array, start: jax.Array) -> jax.Array:
         return jaxops.padded_slice(image, start, (224, 224), (0, 1))
 
     return Workload(
         "padded_slice, 64 crops of 224x224x3 uint8",
         both_implementations(jax.vmap(ours), images, starts)
-        | {"jnp": jitted(jax.vmap(filled_gather), images, starts)}
         | {"careful JAX": jitted(jax.vmap(pad_then_slice), images, starts)}
         | settings.torch(lambda x: _copy_crops(x.new_zeros, x, corners), images)
         | settings.numpy(lambda x: _copy_crops(np.zeros, x, corners), images),
         2 * 64 * 224 * 224 * 3,
-        goals={"jnp": 2, "careful JAX": 2},
     )
 
 
@@ -249,7 +238,7 @@ def _shared_patches(settings: Settings, side: int, count: int) -> Workload:
         both_implementations(gradient, cotangent, starts)
         | settings.torch(in_torch, cotangent, starts),
         cotangent.nbytes + 12 * side**2,
-        goals={"lax form": 1},
+        group=VARIANTS,
     )
 
 
@@ -261,6 +250,7 @@ def _between_elementwise(settings: Settings) -> Workload:
         | {"jnp": jitted(lambda x: jax.nn.relu(forms["jnp"](2 * x)), x)}
         | settings.torch(lambda x: forms["torch"](2 * x).relu(), x),
         x.nbytes + jax.eval_shape(forms["jnp"], x).size * 4,
+        group=VARIANTS,
     )
 
 

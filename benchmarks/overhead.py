@@ -12,7 +12,6 @@ from benchmarks.movement import inside
 from benchmarks.peers import Settings, small_integers
 from benchmarks.timing import Contender, Workload
 
-WITHIN_ONE_AND_A_HALF = {"jnp": 1 / 1.5}
 Form = Callable[..., jax.Array]
 
 
@@ -59,14 +58,14 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     }
     for name, (ours, plain) in forms.items():
         contenders = {"jaxops": _eager(ours, x, 1, 2), "jnp": _eager(plain, x, 1, 2)}
-        yield Workload(f"eager {name}", contenders, goals=WITHIN_ONE_AND_A_HALF)
+        yield Workload(f"eager {name}", contenders)
     contenders = {
         "jaxops": _eager(jaxops.crop_windows, x, windows),
         "jnp": _eager(lambda m, w: m * inside(jnp, w, 24, 24), x, windows),
     }
-    yield Workload("eager crop_windows", contenders, goals=WITHIN_ONE_AND_A_HALF)
+    yield Workload("eager crop_windows", contenders)
     for name in ("constant pad", "strided_slice"):
         contenders = dict(
             zip(("jaxops", "jnp"), (_compiling(f, x) for f in forms[name]), strict=True)
         )
-        yield Workload(f"compiling 100 of {name}", contenders, goals=WITHIN_ONE_AND_A_HALF)
+        yield Workload(f"compiling 100 of {name}", contenders)

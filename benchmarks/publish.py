@@ -10,53 +10,57 @@ import re
 import statistics
 import sys
 from collections.abc import Callable
+from typing import NamedTuple
 
 from benchmarks import report
 from benchmarks.report import PEERS, PLAIN_JAX, Results, Row, markdown, speed_up, times
+from benchmarks.timing import VARIANTS
 
 ROOT = pathlib.Path(__file__).parents[1]
 STORED = ROOT / "docs/results.json"
 PAGES = [ROOT / "README.md", ROOT / "docs/performance.md", ROOT / "docs/sweeps.md"]
 
-# The README's rows: a label, how the workload's name starts, and a whole step that uses it.
+
+class Headline(NamedTuple):
+    """A row of the README's table."""
+
+    label: str
+    workload: str
+    step: str  # a whole step that uses the operation
+
+
+_YOLO_SEG, _MASK_RCNN = "YOLO-seg's output to COCO's strings", "Mask R-CNN head"
 HEADLINES = [
-    ("`mask_bce` and its gradients", "mask_bce with both gradients, batch 8$", "mask head on"),
-    ("`roi_align` from a pyramid", "roi_align, 512 boxes to", "Mask R-CNN"),
-    ("Its gradient", "gradient of roi_align, 512 boxes to", "Mask R-CNN"),
-    ("`nms` of 5,250 boxes", "nms, 5,250", "YOLO-seg's output"),
-    ("`decode_masks` to 640x640", "decode_masks to 640x640, bool$", "YOLO-seg's output"),
-    ("`crop` of 8 x 100 masks", "crop, vmapped", "dense mask loss"),
-    ("Gradient of a reflect `pad`", "gradient of reflect pad$", "causal 3-D"),
+    Headline(
+        "`mask_bce` and its gradients",
+        "mask_bce with both gradients, batch 8",
+        "mask head on a small backbone",
+    ),
+    Headline("`roi_align` from a pyramid", "roi_align, 512 boxes to 7x7", _MASK_RCNN),
+    Headline("Its gradient", "gradient of roi_align, 512 boxes to 7x7", _MASK_RCNN),
+    Headline("`nms` of 5,250 boxes", "nms, 5,250 of 8,400 boxes", _YOLO_SEG),
+    Headline("`decode_masks` to 640x640", "decode_masks to 640x640, bool", _YOLO_SEG),
+    Headline(
+        "`crop` of 8 x 100 masks", "crop, vmapped [8, 138, 138, 100]", "dense mask loss with a crop"
+    ),
+    Headline(
+        "Gradient of a reflect `pad`", "gradient of reflect pad", "causal 3-D block, replicate pad"
+    ),
 ]
 HEADLINE_SUITES = ["movement", "head", "regions", "detection"]
 STEP_SUITES = ["coco", "models"]
-COMPILED = "compiled for an H100"
 HUGE_PAGES = {"both": "huge pages for both", "neither": "huge pages for neither"}
 
-# Variants of other rows, which stand with the sweeps.
-MINOR = (
-    r"adaptive|bfloat16|1 channel|366 of|4,000"
-    r"|^crop \[|replicate|circular|channels last|::-2|patches|^relu"
-)
-LAYOUT_FAMILIES = {
-    "Pads of channels-last images": r"pad \w+\[\d+, 255",
-    "Slices of those, by 2, 3, -1 and -2": r"slice by \[1, -?\d, ",
-    "Pads and reversal of rows of 1 to 7": r"\w\[\d+, [1-7]\]$",
-    "Crop of 1 to 32 instances, and of small planes": "^crop ",
-    "`slice_update` of RGB images": "^slice_update",
-    "The mask head with k of 8 to 64, bfloat16 and float64": ", k ",
-}
 
-
-def _find(results: Results, suites: list[str], pattern: str) -> Row:
-    (row,) = (row for suite in suites for row in results[suite] if re.match(pattern, row["name"]))
+def _find(results: Results, suites: list[str], name: str) -> Row:
+    (row,) = (row for suite in suites for row in results[suite] if row["name"] == name)
     return row
 
 
 def headline(results: Results) -> str:
     lines = []
-    for label, pattern, step in HEADLINES:
-        row = _find(results, HEADLINE_SUITES, pattern)
+    for label, name, step in HEADLINES:
+        row = _find(results, HEADLINE_SUITES, name)
         whole = times(speed_up(_find(results, STEP_SUITES, step), PLAIN_JAX))
         lines.append([label, times(speed_up(row, PLAIN_JAX)), report.named_lead(row, PEERS), whole])
     return markdown(
@@ -69,8 +73,8 @@ def huge_pages(results: Results) -> str:
     return markdown(
         ["Over best JAX / best peer", "By default", "Huge pages for both", "For neither"],
         (
-            [label, *(_both_leads(_find(results, suites, pattern)) for suites in runs)]
-            for label, pattern, _ in HEADLINES
+            [label, *(_both_leads(_find(results, suites, name)) for suites in runs)]
+            for label, name, _ in HEADLINES
         ),
     )
 
@@ -79,15 +83,12 @@ def _both_leads(row: Row) -> str:
     return f"{times(speed_up(row, PLAIN_JAX))} / {times(speed_up(row, PEERS))}"
 
 
-def _grid(
-    suite: str, pattern: str, title: str, cell: Callable[[Row], str], results: Results
-) -> str:
-    """The pattern's groups `line` and `column` place each row of a suite."""
+def _grid(suite: str, title: str, cell: Callable[[Row], str], results: Results) -> str:
+    """A line for each name, and a column for each detail. Variants are left out."""
     cells: dict[str, dict[str, str]] = {}
     for row in results[suite]:
-        found = re.fullmatch(pattern, row["name"])
-        assert found, row["name"]
-        cells.setdefault(found["line"], {})[found["column"]] = cell(row)
+        if row["group"] != VARIANTS:
+            cells.setdefault(row["name"], {})[row["detail"]] = cell(row)
     columns = list(next(iter(cells.values())))
     return markdown([title, *columns], ([name, *line.values()] for name, line in cells.items()))
 
@@ -104,31 +105,20 @@ def _ms(row: Row) -> str:
     return report.digits(row["contenders"]["jaxops"]["ms"])
 
 
-def _fusion(results: Results) -> str:
-    forward = {"fusion": [row for row in results["fusion"] if not row["name"].startswith("grad")]}
-    title = "Kernel / `auto`, over best JAX"
-    return _grid("fusion", "(?P<line>.*), (?P<column>.*)", title, _kernel_and_auto, forward)
-
-
 def _layouts(results: Results) -> str:
     lines = []
-    for family, pattern in LAYOUT_FAMILIES.items():
-        rows = [row for row in results["layouts"] if re.search(pattern, row["name"])]
+    for family in dict.fromkeys(row["group"] for row in results["layouts"]):
+        rows = [row for row in results["layouts"] if row["group"] == family]
         leads = [speed_up(row, PLAIN_JAX) or 0 for row in rows]
         summary = (times(pick(leads)) for pick in (min, statistics.median, max))
         lines.append([family, str(len(rows)), *summary, str(sum(lead < 0.9 for lead in leads))])
     return markdown(["Over best JAX", "Cases", "Worst", "Median", "Best", "Under 0.9x"], lines)
 
 
-def _missed(results: Results) -> str:
-    """The sweeps' losses are in their own tables."""
-    named = {suite: results[suite] for suite in (*HEADLINE_SUITES, *STEP_SUITES, "overhead")}
-    return markdown(["Workload", "Ratio", "Reached", "Goal"], report.missed_goals(named))
-
-
-def _rows(suites: list[str], is_minor: bool, results: Results) -> str:
-    rows = (row for suite in suites for row in results[suite])
-    return report.table([row for row in rows if bool(re.search(MINOR, row["name"])) == is_minor])
+def _rows(suites: list[str], group: str, results: Results) -> str:
+    return report.table(
+        [row for suite in suites for row in results[suite] if row["group"] == group]
+    )
 
 
 def _machine(results: Results) -> str:
@@ -141,39 +131,20 @@ def _machine(results: Results) -> str:
     )
 
 
-def _compiled(results: Results) -> str:
-    def cell(program: Row) -> str:
-        launches = f"{program['launches']}{'+' * program['loops']}"
-        return f"{launches}, {program['temporary_bytes'] / 2**20:.1f}"
-
-    names = ("jaxops", "lax form", "careful JAX", "jnp")
-    return markdown(
-        [f"Launches and temporary MiB, jax {results['GPU compiler']['jax']}", *names],
-        (
-            [row["name"], *(cell(row[n]) if n in row else "" for n in names)]
-            for row in results[COMPILED]
-        ),
-    )
-
-
 TABLES: dict[str, Callable[[Results], str]] = {
     "headline": headline,
     "huge pages": huge_pages,
     "machine": _machine,
-    "masks and boxes": functools.partial(_rows, ["head", "regions", "detection", "coco"], False),
-    "copies": functools.partial(_rows, ["movement"], False),
-    "variants": functools.partial(_rows, ["regions", "detection", "movement"], True),
-    "coverage": functools.partial(
-        _grid, "coverage", "(?P<line>.*) at (?P<column>.*)", "Over best JAX, with boxes of", _lead
+    "masks and boxes": functools.partial(_rows, ["head", "regions", "detection", "coco"], ""),
+    "copies": functools.partial(_rows, ["movement"], ""),
+    "variants": functools.partial(_rows, ["regions", "detection", "movement"], VARIANTS),
+    "coverage": functools.partial(_grid, "coverage", "Over best JAX, with boxes of", _lead),
+    "growth": functools.partial(_grid, "growth", "ms", _ms),
+    "sizes": functools.partial(_grid, "sizes", "Over best JAX", _lead),
+    "fusion": functools.partial(
+        _grid, "fusion", "Kernel / `auto`, over best JAX", _kernel_and_auto
     ),
-    "growth": functools.partial(_grid, "growth", "(?P<line>.*align), (?P<column>.*)", "ms", _ms),
-    "sizes": functools.partial(
-        _grid, "sizes", "(?P<line>.*), (?P<column>.*)", "Over best JAX", _lead
-    ),
-    "fusion": _fusion,
     "layouts": _layouts,
-    "missed": _missed,
-    "compiled": _compiled,
 }
 
 

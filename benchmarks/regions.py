@@ -13,7 +13,7 @@ import torchvision
 import jaxops
 from benchmarks import plain_regions
 from benchmarks.peers import Settings, small_integers, torch_backward
-from benchmarks.timing import LEVEL, Workload, both_implementations, jitted
+from benchmarks.timing import Workload, as_variants, both_implementations, jitted
 
 IMAGE, STRIDES = 800, (4, 8, 16, 32)
 SCALES = [1 / stride for stride in STRIDES]
@@ -69,22 +69,19 @@ class Pooling:
 
         return pool
 
-    def workloads(
-        self, name: str, settings: Settings, goals: tuple[float, ...] = (1, 1)
-    ) -> Iterator[Workload]:
+    def workloads(self, name: str, settings: Settings) -> Iterator[Workload]:
         operands, first = (self.boxes, self.levels), self.maps[0]
         result = jax.eval_shape(self.ours, self.maps, *operands)
         cotangent = small_integers(*result.shape, dtype=result.dtype.name)
         planar = [np.ascontiguousarray(np.moveaxis(features, -1, 1)) for features in self.maps]
-        options: Any = {"tolerance": 5e-2 if first.itemsize == 2 else 1e-3, "lax_goal": LEVEL}
+        tolerance = 5e-2 if first.itemsize == 2 else 1e-3
         yield Workload(
             name,
             both_implementations(self.ours, self.maps, *operands)
             | {"careful JAX": jitted(self.careful, self.maps, *operands)}
             | settings.torch(self.in_torch(), *planar),
             cotangent.nbytes,
-            goals={"careful JAX": goals[0]},
-            **options,
+            tolerance=tolerance,
         )
         if first.itemsize == 1:
             return
@@ -104,8 +101,7 @@ class Pooling:
             | {"careful JAX": jitted(backward(self.careful), cotangent, *operands)}
             | settings.torch(eager, cotangent, compiled=compiled),
             cotangent.nbytes + sum(features.nbytes for features in self.maps),
-            goals={"careful JAX": goals[1]},
-            **options,
+            tolerance=tolerance,
         )
 
 
@@ -137,16 +133,17 @@ def _crops(images: np.ndarray, boxes: np.ndarray, bins: int) -> Pooling:
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
-    for name, pooling, goals in [
-        ("512 boxes to 7x7", _on_a_pyramid(settings, 512, 7, 2), (5, 30)),
-        ("512 clustered boxes to 7x7", _clustered(settings), (1, 1)),
-        ("100 boxes to 14x14", _on_a_pyramid(settings, 100, 14, 2), (8, 30)),
-        ("100 to 14x14, adaptive", _on_a_pyramid(settings, 100, 14, 0), (1, 1)),
-        ("100 to 14x14, bfloat16", _on_a_pyramid(settings, 100, 14, 2, dtype="bfloat16"), (1, 1)),
+    for n, bins in [(512, 7), (100, 14)]:
+        name = f"roi_align, {n} boxes to {bins}x{bins}"
+        yield from _on_a_pyramid(settings, n, bins, 2).workloads(name, settings)
+    masks = small_integers(100, 160, 160, 1)
+    for name, pooling in [
+        ("512 clustered boxes to 7x7", _clustered(settings)),
+        ("100 to 14x14, adaptive", _on_a_pyramid(settings, 100, 14, 0)),
+        ("100 to 14x14, bfloat16", _on_a_pyramid(settings, 100, 14, 2, dtype="bfloat16")),
+        ("100 of 1 channel to 28x28", _crops(masks, settings.boxes.sample(100), 28)),
     ]:
-        yield from pooling.workloads(f"roi_align, {name}", settings, goals)
-    masks = _crops(small_integers(100, 160, 160, 1), settings.boxes.sample(100), 28)
-    yield from masks.workloads("roi_align, 100 of 1 channel to 28x28", settings)
+        yield from as_variants(pooling.workloads(f"roi_align, {name}", settings))
     rng = np.random.default_rng(0)
     sides = np.sqrt(rng.uniform(0.08, 1, (32, 1))).repeat(2, 1)
     corners = rng.random((32, 2)) * (1 - sides)
@@ -158,7 +155,6 @@ def workloads(settings: Settings) -> Iterator[Workload]:
 def growth_workloads(settings: Settings) -> Iterator[Workload]:
     """Ten times the boxes, and ten times the pixels."""
     for n, side in [(512, IMAGE), (5120, IMAGE), (512, 2528)]:
-        for workload in _on_a_pyramid(settings, n, 7, 2, side).workloads(
-            f"roi_align, {n} boxes, {side}x{side} image", settings
-        ):
-            yield Workload(workload.name, {"jaxops": workload.contenders["jaxops"]})
+        for workload in _on_a_pyramid(settings, n, 7, 2, side).workloads("roi_align", settings):
+            ours = {"jaxops": workload.contenders["jaxops"]}
+            yield Workload(workload.name, ours, detail=f"{n} boxes, {side}x{side} image")

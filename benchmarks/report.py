@@ -1,4 +1,4 @@
-"""Results as Markdown tables, and the goals that they miss."""
+"""Results as Markdown tables."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,9 +12,6 @@ BY_HAND = ("jnp", "careful JAX")
 PLAIN_JAX = ("lax form", *BY_HAND)
 PEERS = ("PyTorch", "torch.compile", "NumPy", "pycocotools")
 
-# What "auto" must reach of the best JAX form.
-AUTO_GOAL = 0.95
-
 
 def fastest(row: Row, among: Sequence[str]) -> str | None:
     ran = row["contenders"]
@@ -25,29 +22,6 @@ def speed_up(row: Row, over: Sequence[str], ours: str = "jaxops") -> float | Non
     """Over the fastest of those that ran."""
     ran, rival = row["contenders"], fastest(row, over)
     return ran[rival]["ms"] / ran[ours]["ms"] if rival and ours in ran else None
-
-
-def missed_goals(results: Results) -> list[list[str]]:
-    """The workload, what is compared, the ratio and its goal."""
-    missed = []
-    suites = (rows for rows in results.values() if isinstance(rows, list))
-    for row in (row for rows in suites for row in rows if "contenders" in row):
-        reached = [(f"Over {n}", speed_up(row, [n]), goal) for n, goal in row["goals"].items()]
-        reached += [
-            ("`auto` over best JAX", speed_up(row, PLAIN_JAX, "auto"), AUTO_GOAL),
-            ("lax form over careful JAX", speed_up(row, BY_HAND, "lax form"), row["lax_goal"]),
-            (
-                "Time over floor",
-                row["floor_ms"] and row["contenders"]["jaxops"]["ms"] / row["floor_ms"],
-                1,
-            ),
-        ]
-        missed += [
-            [row["name"], what, f"{ratio:.3g}x", f"{goal:g}x"]
-            for what, ratio, goal in reached
-            if ratio is not None and ratio < goal
-        ]
-    return missed
 
 
 def digits(value: float, count: int = 3) -> str:
@@ -85,7 +59,7 @@ def table(rows: Sequence[Row]) -> str:
     def line(row: Row) -> list[str]:
         ours, floor = row["contenders"]["jaxops"], row["floor_ms"]
         return [
-            row["name"],
+            ", ".join(filter(None, [row["name"], row["detail"]])),
             f"{digits(ours['ms'])} ±{ours['spread'] / 2:.0%}",
             *(times(speed_up(row, [name])) for name in ("jnp", "careful JAX", "lax form")),
             named_lead(row, PEERS),

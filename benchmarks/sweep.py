@@ -28,7 +28,6 @@ def _point(
         f"{name} {x.dtype}{list(x.shape)}",
         both_implementations(ours, x, *rest) | {"jnp": jitted(plain, x, *rest)},
         written + (x.nbytes if read is None else read),
-        goals={"lax form": 0.9, "jnp": 0.9} if written >= 1 << 20 else {},
     )
 
 
@@ -58,15 +57,20 @@ def _images(dtype: str, channels: int, side: int = 255) -> np.ndarray:
     return small_integers(count, side, side, channels, dtype=dtype)
 
 
-def _layouts() -> Iterator[Workload]:
-    border = [(0, 0), (1, 1), (1, 1), (0, 0)]
-    for dtype in DTYPES:
-        for channels in (1, 3, 32):
-            x = _images(dtype, channels)
-            for mode in ("constant", "reflect"):
-                yield from _with_gradient(*_pad_forms(border, mode), x)
-            for step in (2, 3, -1, -2):
-                yield from _with_gradient(*_slice_forms(1, step, step), x)
+def _all_images() -> Iterator[np.ndarray]:
+    return (_images(dtype, channels) for dtype in DTYPES for channels in (1, 3, 32))
+
+
+def _pads() -> Iterator[Workload]:
+    for x in _all_images():
+        for mode in ("constant", "reflect"):
+            yield from _with_gradient(*_pad_forms([(0, 0), (1, 1), (1, 1), (0, 0)], mode), x)
+
+
+def _slices() -> Iterator[Workload]:
+    for x in _all_images():
+        for step in (2, 3, -1, -2):
+            yield from _with_gradient(*_slice_forms(1, step, step), x)
 
 
 def _short_rows() -> Iterator[Workload]:
@@ -114,23 +118,28 @@ def _updates() -> Iterator[Workload]:
             yield _point(f"slice_update by {step}", ours, plain, x, x[index] + 1)
 
 
+def _heads(settings: Settings) -> Iterator[Workload]:
+    cases = [(8, "float32"), (19, "float32"), (64, "float32"), (32, "bfloat16"), (32, "float64")]
+    for k, dtype in cases:
+        for make, batch in mask_head.OPERATIONS:
+            workload = make(settings.boxes.sample(*batch, mask_head.INSTANCES), None, k, dtype)
+            workload.name += f", k {k}, {dtype}"
+            yield workload
+
+
 def layout_workloads(settings: Settings) -> Iterator[Workload]:
+    families = {
+        "Pads of channels-last images": _pads(),
+        "Slices of those, by 2, 3, -1 and -2": _slices(),
+        "Pads and reversal of rows of 1 to 7": _short_rows(),
+        "Crop of 1 to 32 instances, and of small planes": _crops(settings),
+        "`slice_update` of RGB images": _updates(),
+        "The mask head with k of 8 to 64, bfloat16 and float64": _heads(settings),
+    }
     with jax.enable_x64(True):
-        yield from _layouts()
-        yield from _short_rows()
-        yield from _crops(settings)
-        yield from _updates()
-        for k, dtype in [
-            (8, "float32"),
-            (19, "float32"),
-            (64, "float32"),
-            (32, "bfloat16"),
-            (32, "float64"),
-        ]:
-            for make, batch in mask_head.OPERATIONS:
-                workload = make(settings.boxes.sample(*batch, mask_head.INSTANCES), None, k, dtype)
-                workload.name += f", k {k}, {dtype}"
-                workload.goals = {"lax form": 0.9, "careful JAX": 0.9}
+        for family, workloads in families.items():
+            for workload in workloads:
+                workload.group = family
                 yield workload
 
 
@@ -145,5 +154,6 @@ def size_workloads(settings: Settings) -> Iterator[Workload]:
         points.append((_slice_forms(1, 1, -2), small_integers(planes, side, 2 * side)))
         for forms, operand in points:
             workload = _point(*forms, operand)
-            workload.name = f"{forms[0]}, {2 ** (power % 10)} {'KMG'[power // 10 - 1]}iB"
+            workload.name = forms[0]
+            workload.detail = f"{2 ** (power % 10)} {'KMG'[power // 10 - 1]}iB"
             yield workload

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,8 +12,8 @@ import numpy as np
 import jaxops
 from jaxops.typing import Implementation
 
-# Level, to within what two timings of one program differ by.
-LEVEL = 0.9
+# The group of workloads that are variants of others, and stand with the sweeps.
+VARIANTS = "variants"
 
 
 @dataclasses.dataclass
@@ -31,10 +31,14 @@ class Workload:
     flops: int = 0
     # How far a result may differ: for floats relative to the largest, for masks as a share.
     tolerance: float = 0.0
-    # Speed-ups that jaxops should reach over other contenders, and that its lax form should reach
-    # over the best hand-written JAX.
-    goals: Mapping[str, float] = dataclasses.field(default_factory=dict)
-    lax_goal: float = 0
+    # What follows the name in a table. In a sweep, workloads share a name, and this is the column.
+    detail: str = ""
+    # Rows of one group stand together in the manual.
+    group: str = ""
+
+
+def as_variants(workloads: Iterable[Workload]) -> Iterator[Workload]:
+    return (dataclasses.replace(workload, group=VARIANTS) for workload in workloads)
 
 
 def jitted(
@@ -126,14 +130,14 @@ def summary(times: Sequence[float]) -> dict[str, float]:
 def measure(workload: Workload, seconds: float) -> dict[str, Any]:
     _require_agreement(workload)
     if "auto" in workload.contenders:
-        seconds *= 5  # its goal is within 5% of level, which a short run cannot resolve
+        seconds *= 5  # it differs from a rival by a few percent, which a short run cannot resolve
     times = interleaved({name: c.run for name, c in workload.contenders.items()}, seconds)
     return {
         "name": workload.name,
+        "detail": workload.detail,
+        "group": workload.group,
         "bytes_moved": workload.bytes_moved,
         "flops": workload.flops,
-        "goals": dict(workload.goals),
-        "lax_goal": workload.lax_goal,
         "contenders": {
             name: {**summary(times[name]), "temporary_bytes": contender.temporary_bytes()}
             for name, contender in workload.contenders.items()

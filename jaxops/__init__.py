@@ -1,4 +1,15 @@
-"""Crop, pad, slice and mask-head primitives for JAX, on CPU and CUDA kernels."""
+"""Fast and exact operations for detection and instance segmentation in JAX.
+
+- Boxes: `nms`, `roi_align`, `pyramid_levels`, `box_iou`, `convert_boxes`, `transform_boxes` and
+  `letterbox`.
+- Masks: `assemble_masks`, `mask_bce`, `decode_masks`, `paste_masks`, `encode_rle`, `crop` and
+  `crop_windows`, with `box_windows` and `mask_windows` to make their windows.
+- Moving elements: `pad`, `strided_slice`, `slice_update` and `padded_slice`.
+
+The heavy ones are JAX primitives with CPU and CUDA kernels, and a form in plain `lax` operations
+for other platforms. All work under `jit`, `vmap`, `grad`, sharding and `jax.export`. In a shape,
+`...` stands for batch axes. `python -m jaxops` checks the kernels on each local device.
+"""
 
 import pkgutil
 
@@ -10,22 +21,24 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from jaxops import typing as typing
 from jaxops._arguments.implementation import use_implementation
 from jaxops._core.build import build_info, export_checks
+from jaxops._core.public import publish
 from jaxops._ops.detection.boxes import (
     box_iou,
     convert_boxes,
-    letterbox,
-    mask_windows,
     transform_boxes,
 )
+from jaxops._ops.detection.letterbox import letterbox
 from jaxops._ops.detection.nms.api import nms
-from jaxops._ops.detection.roi_align.api import pyramid_levels, roi_align
+from jaxops._ops.detection.nms.kept import Kept
+from jaxops._ops.detection.roi_align.api import roi_align
+from jaxops._ops.detection.roi_align.levels import pyramid_levels
 from jaxops._ops.masks.crop.api import crop, crop_windows
 from jaxops._ops.masks.decode.api import decode_masks
 from jaxops._ops.masks.encode_rle.api import encode_rle
 from jaxops._ops.masks.mask_head.api import assemble_masks, mask_bce
 from jaxops._ops.masks.paste.api import paste_masks
 from jaxops._ops.masks.run_lengths import RunLengths
-from jaxops._ops.masks.windows import box_mask, box_windows, sanitize_coordinates
+from jaxops._ops.masks.windows import box_mask, box_windows, mask_windows, sanitize_coordinates
 from jaxops._ops.movement.pad.api import constant_pad1d, constant_pad2d, constant_pad3d, pad
 from jaxops._ops.movement.padded_slice.api import padded_slice
 from jaxops._ops.movement.shapes import chunk, squeeze, unsqueeze
@@ -33,6 +46,7 @@ from jaxops._ops.movement.slice.api import slice, slice_update, strided_slice
 from jaxops._version import __version__
 
 __all__ = [
+    "Kept",
     "RunLengths",
     "__version__",
     "assemble_masks",
@@ -68,3 +82,5 @@ __all__ = [
     "unsqueeze",
     "use_implementation",
 ]
+
+publish(__name__)

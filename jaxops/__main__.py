@@ -7,14 +7,14 @@ import jax
 
 import jaxops
 from jaxops._core import gpus
-from jaxops._ops import self_check as _self_check
+from jaxops._ops import self_check
 
 
 def _count_failures(device: Any) -> int:
-    x, failures = jax.device_put(_self_check.example_image(), device), 0
-    for name, check in _self_check.all_checks().items():
+    x, failures = jax.device_put(self_check.example_image(), device), 0
+    for name, check in self_check.all_checks().items():
         try:
-            outcome = "ok" if _self_check.agrees_with_xla(check, x) else "WRONG"
+            outcome = "ok" if self_check.agrees_with_xla(check, x) else "WRONG"
         except (ValueError, RuntimeError) as error:
             outcome = f"FAILED: {error}"
         failures += outcome != "ok"

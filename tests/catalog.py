@@ -50,6 +50,9 @@ class Entry:
     transposable: Callable | None = None
     # Cuts the arguments down, so that a batch of 65,536 is quick.
     shrink: Callable = lambda *arguments: arguments
+    # For each of its targets, the axes of each buffer (operands, then results) that may have any
+    # extent while the other buffers stay as they are. A handler must refuse every other change.
+    free_extents: dict[str, dict[int, list[int]]] = dataclasses.field(default_factory=dict)
 
     def arguments(self, batch=(), seed=0):
         return [make(batch, seed + place) for place, make in enumerate(self.makers)]

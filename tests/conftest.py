@@ -11,6 +11,11 @@ from tests.support import ROOT
 
 jax.config.update("jax_num_cpu_devices", 4)
 
+# Compiling is most of the suite's time, and many tests and workers compile the same programs. The
+# cache's key is the lowered program, so it cannot hide a change. Kernels are found by name on load.
+jax.config.update("jax_compilation_cache_dir", str(ROOT / "build/compiled"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -38,6 +43,7 @@ KERNELS = ["ffi"] if ON_GPU else ["ffi", "cuda_on_host"]
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the exhaustive tests")
+    parser.addoption("--without-extras", action="store_true", help="need only the test extra")
     parser.addoption("--instant-failures", action="store_true", help="print each as it happens")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
     parser.addoption("--gpu-division", action="store_true", help="divide as XLA does on a GPU")
@@ -60,7 +66,8 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return (config.getoption("--quick") and collection_path.stem in NEED_OTHER_EXTRAS) or None
+    without_extras = config.getoption("--quick") or config.getoption("--without-extras")
+    return (without_extras and collection_path.stem in NEED_OTHER_EXTRAS) or None
 
 
 def pytest_collection_modifyitems(config, items):

@@ -10,7 +10,7 @@ from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from jaxops._core import arithmetic as division
+from jaxops._core import arithmetic
 from jaxops._core.lowering import _lower_plain
 
 # None for the CPU's own rounding. "reciprocal" multiplies by the divisor's reciprocal, as a GPU
@@ -51,5 +51,5 @@ _register(lax.div_p, stablehlo.divide)
 _register(lax.sqrt_p, stablehlo.sqrt)
 
 # Under a model, `divide` does on the CPU what it does on a GPU.
-_on_cpu = division._on_cpu
-division._on_cpu = lambda a, b: (_on_cpu if model.value is None else division._corrected)(a, b)
+_on_cpu = arithmetic._on_cpu
+arithmetic._on_cpu = lambda a, b: (_on_cpu if model.value is None else arithmetic._corrected)(a, b)

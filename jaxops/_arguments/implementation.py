@@ -1,5 +1,7 @@
 """Choosing between the custom calls and the `lax` forms."""
 
+from __future__ import annotations
+
 import os
 import threading
 from contextlib import AbstractContextManager
@@ -7,12 +9,12 @@ from typing import Any, get_args
 
 import jax
 
-from jaxops import _arguments
+from jaxops._arguments.static import choice, is_traced
 from jaxops.typing import Implementation
 
 
 def _checked(caller: str, name: Any, argument: str = "implementation") -> Implementation | None:
-    return _arguments.choice(caller, argument, name, (None, *get_args(Implementation)))
+    return choice(caller, argument, name, (None, *get_args(Implementation)))
 
 
 _VARIABLE = "JAXOPS_IMPLEMENTATION"
@@ -28,7 +30,7 @@ def chosen_implementation(
     """`copied` is given by crops, pads and slices: the operands whose elements they move."""
     name = _checked(caller, name) or _setting.value or _PROCESS_DEFAULT
     # An eager call is a program of its own, with no neighbour for a `lax` form to fuse with.
-    return None if name == "auto" and copied and not _arguments.is_traced(copied) else name
+    return None if name == "auto" and copied and not is_traced(copied) else name
 
 
 class _Scope(threading.local):
@@ -47,12 +49,24 @@ class _Scope(threading.local):
 
 
 def use_implementation(name: Implementation | None) -> AbstractContextManager[Any]:
-    """A context in which `implementation=None` means `name`: "ffi", "xla" or "auto".
+    """Sets the implementation that functions use when they are called with `implementation=None`.
 
-    >>> with jaxops.use_implementation("xla"):
-    ...     print(jaxops.pad(jnp.arange(3), (1, 1)))
-    [0 0 1 2 0]
+    The setting holds for this thread. A jitted function that is called under another setting is
+    traced again.
 
-    None restores the process's default, which the variable `JAXOPS_IMPLEMENTATION` sets.
+    Args:
+        name: `"ffi"` for the kernels, `"xla"` for plain `lax` operations, or `"auto"` for the
+            faster inside a model. None restores the process's default. That is the variable
+            `JAXOPS_implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or
+            `"auto"`. None takes the default, which `use_implementation` sets.EMENTATION`, or
+            without it, a kernel wherever there is one.
+
+    Returns:
+        A context manager.
+
+    Examples:
+        >>> with jaxops.use_implementation("xla"):
+        ...     print(jaxops.pad(jnp.arange(3), (1, 1)))
+        [0 0 1 2 0]
     """
     return _Scope(_checked("use_implementation", name))

@@ -1,4 +1,4 @@
-"""Division that is correctly rounded on every platform.
+"""Quotients and products that are correctly rounded on every platform.
 
 XLA's float32 quotient may be 2 ulp out on a GPU, and on any platform it turns a constant divisor
 into a reciprocal. Windows, indices and comparisons must not depend on either. So, except on
@@ -75,3 +75,9 @@ def divide(a: jax.Array, b: Any) -> jax.Array:
     Where an operand or the quotient is zero, subnormal, infinite or NaN, it is the platform's.
     """
     return _divide(jnp.asarray(a), jnp.asarray(b, a.dtype))
+
+
+def rounded_product(x: jax.Array, scale: jax.Array) -> jax.Array:
+    """XLA would fuse a product into the sum that follows it. The clip keeps them apart."""
+    largest = jnp.finfo(x.dtype).max
+    return jnp.clip(x * scale, -largest, largest)

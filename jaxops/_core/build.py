@@ -9,21 +9,31 @@ from jaxops._version import __version__
 
 
 def export_checks() -> list[jax.export.DisabledSafetyCheck]:
-    """The `disabled_checks` that `jax.export.export` needs for this package's custom calls.
+    """Lists the safety checks that `jax.export.export` must skip to accept jaxops' custom calls.
 
-    >>> border = jax.jit(lambda x: jaxops.pad(x, (1, 1)))
-    >>> exported = jax.export.export(border, disabled_checks=jaxops.export_checks())(jnp.ones(2))
-    >>> print(exported.call(jnp.ones(2)))
-    [0. 1. 1. 0.]
+    Returns:
+        A list to pass as `disabled_checks`.
+
+    Examples:
+        >>> border = jax.jit(lambda x: jaxops.pad(x, (1, 1)))
+        >>> exported = jax.export.export(border, disabled_checks=jaxops.export_checks())(jnp.ones(2))
+        >>> print(exported.call(jnp.ones(2)))
+        [0. 1. 1. 0.]
     """
     return [jax.export.DisabledSafetyCheck.custom_call(target) for target in native.cpu.handlers]
 
 
 def build_info() -> dict[str, Any]:
-    """What is installed. `cuda_architectures` is empty in a build without CUDA kernels.
+    """Reports how this installation of jaxops was built, and which CPU kernels it uses.
 
-    >>> list(jaxops.build_info())
-    ['version', 'cpu_isa', 'huge_pages', 'cuda_architectures', 'ffi_version']
+    Returns:
+        A dict of `version`, `cpu_isa` (the instruction set in use), `huge_pages` (whether large
+        results ask for them), `cuda_architectures` (empty in a build without CUDA kernels) and
+        `ffi_version`.
+
+    Examples:
+        >>> list(jaxops.build_info())
+        ['version', 'cpu_isa', 'huge_pages', 'cuda_architectures', 'ffi_version']
     """
     return {
         "version": __version__,

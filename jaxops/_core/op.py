@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
-from jax.sharding import PartitionSpec
 
-from jaxops._core import lowering
+from jaxops._core import lowering, meshes
+from jaxops._core.batching import Batcher, as_more_items, over_batch
 from jaxops.typing import Implementation
 
 Shape = tuple[int, ...]
@@ -48,34 +48,16 @@ def require_addressable(name: str, shape: Shape, dtype: Any) -> None:
         raise ValueError(f"{name}: the result must be at most 2**59 bytes, got shape {shape}")
 
 
-class Batcher:
-    """What a batching rule uses to give each operand a leading axis."""
-
-    def __init__(self, axis_data: Any) -> None:
-        self._axis_data = axis_data
-
-    def repeated(self, x: jax.Array, dim: int | None) -> jax.Array:
-        data = self._axis_data
-        return batching.bdim_at_front(x, dim, data.size, mesh_axis=data.explicit_mesh_axis)
-
-    def shared(self, x: jax.Array, dim: int | None) -> jax.Array:
-        """An unmapped operand gets an axis of size 1, and is not copied."""
-        return jnp.expand_dims(x, 0) if dim is None else self.repeated(x, dim)
-
-    def per_example(
-        self, operands: Sequence[jax.Array], dims: Sequence[int | None]
-    ) -> list[jax.Array]:
-        """Operands with one value for each example. Scalars stay so until one is mapped."""
-        if all(dim is None and jnp.ndim(x) == 0 for x, dim in zip(operands, dims, strict=True)):
-            return list(operands)
-        return list(map(self.repeated, operands, dims))
+def _own(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if name != "implementation"}
 
 
 class Op:
     """A primitive. Calling it binds, once the operands agree on how they are sharded.
 
     `result` maps the operands' types to the shape and dtype of the result, or to a list of those.
-    The other arguments are described by `lowering.Forms`.
+    With `lax_form_is_unbatched`, the `lax` form takes one batch element, and is mapped over the
+    batch axes here. The other arguments are described by `lowering.Forms`.
     """
 
     def __init__(
@@ -88,6 +70,7 @@ class Op:
         custom_call: Callable[..., lowering.CustomCall | str],
         multiple_results: bool = False,
         keeps_weak_type: bool = True,
+        lax_form_is_unbatched: bool = False,
     ) -> None:
         self._result, self._batch_rank = result, batch_rank
         self._keeps_weak_type = keeps_weak_type
@@ -95,6 +78,8 @@ class Op:
         primitive.multiple_results = multiple_results
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
+        if lax_form_is_unbatched:
+            lax_form = functools.partial(self._over_batch, lax_form)
         forms = lowering.Forms(name, multiple_results, lax_form, custom_call, batch_rank)
         for platform in (None, "cpu", "cuda"):
             rule = functools.partial(lowering.lower, forms, platform)
@@ -116,7 +101,7 @@ class Op:
         avals = [jax.typeof(x) for x in operands]
         if all(aval.sharding.mesh.empty for aval in avals):
             return tuple(operands)
-        return _agree(operands, avals, self._batch_rank(*avals, **params), place_integers)
+        return meshes.agree(operands, avals, self._batch_rank(*avals, **params), place_integers)
 
     def def_jvp(self, rule: Rule) -> Rule:
         ad.primitive_jvps[self.primitive] = rule
@@ -135,16 +120,16 @@ class Op:
         ad.primitive_transposes[self.primitive] = transpose
         return rule
 
-    def def_linear(self, *positions: int) -> None:
+    def def_linear(self, *positions: int | slice) -> None:
         """Declares the primitive linear in these operands together, and constant in the rest."""
 
         def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
-            result = self(*primals, **params)
-            operands = list(primals)
-            if all(is_zero(tangents[position]) for position in positions):
-                return result, zero_tangent(result)
-            for position in positions:
-                operands[position] = instantiate(tangents[position % len(primals)])
+            result, operands = self(*primals, **params), list(primals)
+            linear = np.hstack([np.arange(len(primals))[position] for position in positions])
+            if all(is_zero(tangents[position]) for position in linear):
+                return result, jax.tree.map(zero_tangent, result)
+            for position in linear:
+                operands[position] = instantiate(tangents[position])
             return result, self(*operands, **params)
 
         self.def_jvp(jvp)
@@ -173,6 +158,27 @@ class Op:
         batching.fancy_primitive_batchers[self.primitive] = batch
         return rule
 
+    def def_items(self, count: int) -> None:
+        """Declares that the first `count` operands, and the results, list independent items.
+
+        Their axis follows the batch axes. Under `vmap`, the other operands are then not copied
+        when they are all shared.
+        """
+
+        def rule(batcher: Batcher, operands: Any, dims: Any, **params: Any) -> Any:
+            if any(dim is not None for dim in dims[count:]):
+                return self._batch_every_operand(batcher, operands, dims, **params)
+            items = list(map(batcher.repeated, operands[:count], dims[:count]))
+            unmapped = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in items]
+            rank = self._batch_rank(*unmapped, *operands[count:], **_own(params))
+            return as_more_items(functools.partial(self, **params), items, operands[count:], rank)
+
+        self.def_batching(rule)
+
+    def _over_batch(self, form: Callable[..., Any], *operands: jax.Array, **params: Any) -> Any:
+        rank = self._batch_rank(*operands, **params)
+        return over_batch(functools.partial(form, **params), rank)(*operands)
+
     def _batch_every_operand(
         self, batcher: Batcher, operands: Any, dims: Any, **params: Any
     ) -> Any:
@@ -183,7 +189,7 @@ class Op:
     ) -> Any:
         del implementation
         mesh_holder = next((a for a in avals if not a.sharding.mesh.empty), avals[0])
-        batch_spec = _batch_spec(avals, self._batch_rank(*avals, **params))
+        batch_spec = meshes.batch_spec_of(avals, self._batch_rank(*avals, **params))
 
         def typed(shape: Shape, dtype: Any) -> ShapedArray:
             require_addressable(self.primitive.name, shape, dtype)
@@ -191,45 +197,8 @@ class Op:
                 shape=shape,
                 dtype=dtype,
                 weak_type=self._keeps_weak_type and avals[0].weak_type,
-                sharding=mesh_holder.sharding.update(spec=_spec_for(shape, batch_spec)),
+                sharding=mesh_holder.sharding.update(spec=meshes.spec_for(shape, batch_spec)),
             )
 
         result = self._result(*avals, **params)
         return [typed(*r) for r in result] if self.primitive.multiple_results else typed(*result)
-
-
-def _batch_spec(avals: Sequence[Any], batch_rank: int) -> list[Any]:
-    """For each batch axis, the mesh axes of the first operand that is split along it."""
-    spec: list[Any] = [None] * batch_rank
-    taken: set[Any] = set()
-    for aval in avals:
-        for axis, entry in enumerate(tuple(aval.sharding.spec)[:batch_rank]):
-            names = set(entry) if isinstance(entry, tuple) else {entry}
-            if entry is not None and spec[axis] is None and not names & taken:
-                spec[axis] = entry
-                taken |= names
-    return spec
-
-
-def _spec_for(shape: Shape, batch_spec: Sequence[Any]) -> PartitionSpec:
-    entries = [None if size == 1 else e for size, e in zip(shape, batch_spec, strict=False)]
-    return PartitionSpec(*entries, *[None] * (len(shape) - len(entries)))
-
-
-def _agree(
-    operands: Sequence[Any], avals: Sequence[Any], batch_rank: int, place_integers: bool
-) -> tuple[Any, ...]:
-    # Both casts are JAX's own, so their transposes return each cotangent to its operand's type.
-    mesh = next(aval.sharding.mesh for aval in avals if not aval.sharding.mesh.empty)
-    batch_spec = _batch_spec(avals, batch_rank)
-    varying = frozenset().union(*(aval.manual_axis_type.varying for aval in avals))
-    agreed = []
-    for x, aval in zip(operands, avals, strict=True):
-        spec = _spec_for(aval.shape, batch_spec)
-        is_free = aval.sharding.mesh.empty and jnp.issubdtype(aval.dtype, jnp.integer)
-        if spec != aval.sharding.spec and (place_integers or not is_free):
-            x = jax.sharding.reshard(x, jax.sharding.NamedSharding(mesh, spec))
-        if missing := varying - aval.manual_axis_type.varying:
-            x = jax.lax.pcast(x, tuple(missing), to="varying")
-        agreed.append(x)
-    return tuple(agreed)

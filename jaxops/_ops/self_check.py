@@ -1,5 +1,7 @@
-"""Small programs that between them reach every kernel. Each module here has a dict `CHECKS` of
-functions of one float32 array `[HEIGHT, WIDTH, CHANNELS]`.
+"""Small programs that between them reach every kernel, for `python -m jaxops`.
+
+Each operation has a module `self_check`, with a dict `CHECKS` of functions of one float32 array
+`[HEIGHT, WIDTH, CHANNELS]`.
 """
 
 import importlib
@@ -10,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops import _ops
 from jaxops._arguments.implementation import use_implementation
 
 # Enough for several tiles, groups of instances and chunks of channels in every kernel.
@@ -43,9 +46,9 @@ def with_derivatives(function: Check) -> Check:
 
 
 def all_checks() -> dict[str, Check]:
-    modules = [
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
-    ]
+    found = pkgutil.walk_packages(_ops.__path__, "jaxops._ops.")
+    names = {m.name for m in found if m.name.endswith(".self_check")} - {__name__}
+    modules = map(importlib.import_module, sorted(names))
     return {name: check for module in modules for name, check in module.CHECKS.items()}
 
 

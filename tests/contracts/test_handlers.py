@@ -44,6 +44,7 @@ VALID = {
     ),
 }
 
+FREE_EXTENTS = {name: free for entry in ENTRIES for name, free in entry.free_extents.items()}
 
 NAMES = [target.removeprefix("jaxops_").removesuffix("_v1") for target in native.cpu.handlers]
 
@@ -107,8 +108,6 @@ def test_each_buffer_and_attribute_is_checked(kernel, name):
     buffers = [*operands, *results]
     for place, (shape, dtype) in enumerate(buffers):
         wrong = [((*shape, 7, 1), dtype), (shape, "complex64"), (shape, "int4")]
-        if name in VALID and name not in ("remap", "fold"):  # some others take any extents
-            wrong.append(((*shape[:-1], shape[-1] + 1), dtype))
         for buffer in wrong:
             changed = [*buffers[:place], buffer, *buffers[place + 1 :]]
             assert_refused(
@@ -127,6 +126,23 @@ def test_each_buffer_and_attribute_is_checked(kernel, name):
             cause=key,
         )
         assert_refused(kernel, name, operands, results, {**attributes, key: [0] * 9}, cause=key)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_extent_is_checked_unless_it_is_free(kernel, name):
+    operands, results, attributes = VALID.get(name) or catalogue_calls()[target_of(name)]
+    buffers, accepted = [*operands, *results], {}
+    for place, (shape, dtype) in enumerate(buffers):
+        for axis in range(-len(shape), 0):
+            longer = [*shape]
+            longer[axis] += 1
+            changed = [*buffers[:place], (longer, dtype), *buffers[place + 1 :]]
+            try:
+                call(kernel, name, changed[: len(operands)], changed[len(operands) :], attributes)
+                accepted.setdefault(place, []).append(axis)
+            except (jax.errors.JaxRuntimeError, ValueError) as error:
+                assert f"{target_of(name)}: " in str(error)
+    assert accepted == FREE_EXTENTS.get(name, {})
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 import jaxops
 from jaxops._core import native
-from jaxops._ops import self_check as _self_check
+from jaxops._ops import self_check
 from tests.contracts.test_lowering import calls, lowered
 from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT, python_output, run_python
@@ -40,7 +40,7 @@ def test_a_stale_module_is_a_clear_error(monkeypatch):
 
 
 def test_the_self_check_reaches_every_target():
-    checks, x = _self_check.all_checks().values(), _self_check.example_image()
+    checks, x = self_check.all_checks().values(), self_check.example_image()
     with lowered_as_for_cuda():
         assert set(calls(lowered(lambda x: [check(x) for check in checks], x))) == set(
             native.cpu.handlers

@@ -1,7 +1,9 @@
 """The examples in the docstrings and the manual run, and print what they say."""
 
 import doctest
+import inspect
 import json
+import operator
 import re
 
 import jax
@@ -9,7 +11,7 @@ import jax.numpy as jnp
 import pytest
 
 import jaxops
-from benchmarks import publish, report
+from benchmarks import publish
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,9 +29,30 @@ def run_session(text, name):
     assert result.attempted > 0 and result.failed == 0
 
 
+METHODS = [f"RunLengths.{name}" for name in vars(jaxops.RunLengths) if name in ("to_coco", "take")]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS + METHODS)
+def test_the_example_in_a_docstring(name):
+    run_session(operator.attrgetter(name)(jaxops).__doc__, name)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS + METHODS)
+def test_a_docstring_has_each_argument_and_the_result(name):
+    member = operator.attrgetter(name)(jaxops)
+    sections = dict(re.findall(r"^(\w+):\n((?:    .*\n?)+)", inspect.getdoc(member), re.MULTILINE))
+    listed = sections.get("Attributes" if inspect.isclass(member) else "Args", "")
+    arguments = [
+        argument for argument in inspect.signature(member).parameters if argument != "self"
+    ]
+    assert re.findall(r"^    (\w+): \S", listed, re.MULTILINE) == arguments
+    assert inspect.isclass(member) or "Returns" in sections
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_docstring(name):
-    run_session(getattr(jaxops, name).__doc__, name)
+def test_help_shows_the_names_of_aliases(name):
+    signature = str(inspect.signature(getattr(jaxops, name)))
+    assert not re.search(r"Union|numpy|SupportsIndex", signature)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
@@ -49,8 +72,11 @@ def test_tables_are_those_of_the_stored_results(page):
 
 
 def test_no_stored_time_is_below_its_floor():
-    missed = report.missed_goals(json.loads(publish.STORED.read_text()))
-    assert [line for line in missed if line[1] == "Time over floor"] == []
+    suites = json.loads(publish.STORED.read_text()).values()
+    rows = [row for rows in suites if isinstance(rows, list) for row in rows if row["floor_ms"]]
+    assert (
+        rows and [r["name"] for r in rows if r["contenders"]["jaxops"]["ms"] < r["floor_ms"]] == []
+    )
 
 
 def test_links_lead_somewhere():

@@ -85,35 +85,27 @@ def _run_lengths(mask: jax.Array, image_size: jax.Array, max_runs: int) -> list[
 def draw(
     masks_of: Callable[..., jax.Array],
     canvas: Canvas,
-    per_instance: tuple[jax.Array, ...],
-    per_image: tuple[jax.Array, ...],
-    image_sizes: jax.Array | None,
-    instances: Shape,
+    instances: tuple[jax.Array, ...],
+    image_size: jax.Array | None,
 ) -> list[jax.Array]:
-    """The `lax` form. `masks_of(*per_instance, *per_image, image_size)` is one image's masks."""
-    results = canvas.results(instances)
-    if 0 in instances or (0 in canvas.size and canvas.output != "rle"):
-        return [jnp.zeros(*result) for result in results]
+    """The `lax` form for one image. `masks_of(*instances)` gives the masks of any of them."""
+    n = instances[0].shape[0]
+    if n == 0 or (0 in canvas.size and canvas.output != "rle"):
+        return [jnp.zeros(*result) for result in canvas.results((n,))]
 
-    def draw_image(each: Any, shared: Any, image_size: Any) -> list[jax.Array]:
-        def encode(one: Any) -> list[jax.Array]:
-            mask = jnp.zeros(canvas.size, bool)
-            if mask.size:
-                (mask,) = masks_of(*(operand[None] for operand in one), *shared, image_size)
-            return _run_lengths(mask, image_size, canvas.max_runs)
+    def encode(one: Any) -> list[jax.Array]:
+        assert image_size is not None
+        mask = jnp.zeros(canvas.size, bool)
+        if mask.size:
+            (mask,) = masks_of(*(operand[None] for operand in one))
+        return _run_lengths(mask, image_size, canvas.max_runs)
 
-        if canvas.output == "rle":
-            return lax.map(encode, each)  # so that one mask is held at a time
-        masks = masks_of(*each, *shared, image_size)
-        if image_size is not None:
-            masks &= _inside_image(canvas.size, image_size)
-        if canvas.output == "labels":
-            n = masks.shape[0]
-            lowest = jnp.where(masks, lax.broadcasted_iota("int32", masks.shape, 0), n).min(0)
-            return [jnp.where(lowest == n, 0, lowest + 1)]
-        return [jnp.packbits(masks, axis=-1) if canvas.output == "packed" else masks]
-
-    function: Callable[..., list[jax.Array]] = draw_image
-    for _ in instances[:-1]:
-        function = jax.vmap(function)
-    return function(per_instance, per_image, image_sizes)
+    if canvas.output == "rle":
+        return lax.map(encode, instances)  # so that one mask is held at a time
+    masks = masks_of(*instances)
+    if image_size is not None:
+        masks &= _inside_image(canvas.size, image_size)
+    if canvas.output == "labels":
+        lowest = jnp.where(masks, lax.broadcasted_iota("int32", masks.shape, 0), n).min(0)
+        return [jnp.where(lowest == n, 0, lowest + 1)]
+    return [jnp.packbits(masks, axis=-1) if canvas.output == "packed" else masks]

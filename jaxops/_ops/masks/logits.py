@@ -51,7 +51,7 @@ def partial_sums(protos: Any, windows: Any, per_channel: bool) -> Callable[[str]
         slots = min(max(parts, 1), most) if isinstance(parts, int) else most
         if platform == "cuda" and isinstance(parts, int):
             slots = max(slots, parts // _MAX_TILES_IN_A_SLOT)
-        shape = (*batch, slots, windows.shape[-2], *[channels] * per_channel)
-        return shape, sum_dtype(protos.dtype)
+        shape = (*batch, slots, windows.shape[-2])
+        return (*shape, channels) if per_channel else shape, sum_dtype(protos.dtype)
 
     return workspace

@@ -10,9 +10,6 @@ from jaxops.typing import Layout
 
 LAYOUTS = get_args(Layout)
 
-# Window coordinates are int32, and kernels step a tile past the edge.
-MAX_SIDE = 2**31 - 257
-
 
 def _stored_corners(windows: jax.Array) -> list[jax.Array]:
     """`windows[..., i]` for each i, as a reduction, whose result XLA stores in a row.

@@ -10,24 +10,44 @@ _MAX_GROUPS = 7
 
 
 class RunLengths(NamedTuple):
-    """Masks as the lengths of their runs, which go down the columns and start with zeros.
+    """Binary masks as the lengths of their runs, which go down the columns and start with zeros.
 
-    >>> encoded = jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]]), max_runs=3)
-    >>> print(encoded.counts, encoded.runs, encoded.size)
-    [[1 3 0]] [2] [2 2]
-    >>> encoded.to_coco()
-    [{'size': [2, 2], 'counts': '13'}]
+    `encode_rle` returns one, and so do `decode_masks` and `paste_masks` with `output="rle"`. It is
+    a pytree, so it passes through `jit`, `vmap`, `scan` and `jax.export`.
+
+    Attributes:
+        counts: int32 `[..., n, max_runs]`, the length of each run. Unused slots are 0.
+        runs: int32 `[..., n]`, how many runs each mask has, even if that is more than `max_runs`.
+        size: int32 `[..., 2]`, the height and the width of each image.
+
+    Examples:
+        >>> encoded = jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]]), max_runs=3)
+        >>> print(encoded.counts, encoded.runs, encoded.size)
+        [[1 3 0]] [2] [2 2]
+        >>> encoded.to_coco()
+        [{'size': [2, 2], 'counts': '13'}]
     """
 
     counts: jax.Array
-    """int32 `[..., n, max_runs]`, with 0 in unused places."""
     runs: jax.Array
-    """int32 `[..., n]`: how many runs each mask has, even if that is more than fit."""
     size: jax.Array
-    """int32 `[..., 2]`: the height and width of each image."""
 
     def to_coco(self) -> list[Any]:
-        """On the host, nested lists of `{"size": [h, w], "counts": str}`, as in pycocotools."""
+        """Converts the masks to COCO's compressed strings. It runs on the host, so call it outside
+        `jit`.
+
+        Returns:
+            Lists nested as `[..., n]`, with a `{"size": [h, w], "counts": str}` for each mask.
+            These equal pycocotools' encoding, and are ready for `json.dumps`.
+
+        Raises:
+            ValueError: A mask did not fit in `max_runs`, or an image in the static size. The
+            message names the value that is needed.
+
+        Examples:
+            >>> jaxops.encode_rle(jnp.ones((1, 2, 3), bool)).to_coco()
+            [{'size': [2, 3], 'counts': '06'}]
+        """
         if any(isinstance(member, jax.core.Tracer) for member in self):
             raise TypeError("to_coco: it runs on the host, so call it outside jit, vmap and scan")
         counts, runs, size = map(np.asarray, self)

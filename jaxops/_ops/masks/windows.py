@@ -1,4 +1,6 @@
-"""Box arithmetic, in plain `jnp`."""
+"""Windows, the integer rectangles of pixels, from boxes and from masks. It is plain `jnp`."""
+
+from __future__ import annotations
 
 import functools
 
@@ -8,43 +10,35 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxops import _arguments
-from jaxops._arguments import Operand
+from jaxops._core.arithmetic import rounded_product
 from jaxops._ops.masks.pixels import inside_windows
 from jaxops.typing import Boxes, Size, Values
-
-
-def as_real(caller: str, name: str, value: Values) -> Operand:
-    """Coordinates in float32, or in float64 if they are an array of it and JAX allows that."""
-    is_double = getattr(value, "dtype", None) == np.float64
-    dtype = jax.dtypes.canonicalize_dtype("float64" if is_double else "float32")
-    return _arguments.reals(caller, name, value, dtype)
-
-
-def real_scalar(caller: str, name: str, value: ArrayLike, dtype: np.dtype) -> Operand:
-    given = _arguments.reals(caller, name, value, dtype)
-    if given.ndim:
-        raise ValueError(f"{caller}: {name} must be a scalar, got shape {given.shape}")
-    return given
-
-
-def rounded_product(x: jax.Array, scale: jax.Array) -> jax.Array:
-    """XLA would fuse a product into the sum that follows it. The clip keeps them apart."""
-    largest = jnp.finfo(x.dtype).max
-    return jnp.clip(x * scale, -largest, largest)
 
 
 def sanitize_coordinates(
     x1: Values, x2: Values, img_size: ArrayLike, padding: ArrayLike = 0, cast: bool = True
 ) -> tuple[jax.Array, jax.Array]:
-    """YOLACT's conversion of normalised coordinates to ordered, padded and clamped pixels.
+    """Converts pairs of normalised coordinates to ordered, padded and clamped pixels, as YOLACT
+    does.
 
-    >>> print(*jaxops.sanitize_coordinates(0.75, 0.25, 10, padding=1))
-    1 8
+    Args:
+        x1: Real numbers of any shape, where 0 to 1 spans the image. They may be traced.
+        x2: The other end of each pair. It broadcasts with `x1`, and may be the smaller.
+        img_size: The image's side in pixels, a scalar that may be traced.
+        padding: Pixels to add at each end, a scalar that may be traced. With `cast` it must be an
+            integer.
+        cast: Whether to truncate the scaled coordinates to integers. It is static.
 
-    With `cast`, the scaled coordinates are truncated and the results are int32.
+    Returns:
+        The low and the high ends, each of the broadcast shape. They are int32 with `cast`, and
+        otherwise floats.
+
+    Examples:
+        >>> print(*jaxops.sanitize_coordinates(0.75, 0.25, 10, padding=1))
+        1 8
     """
     caller = "sanitize_coordinates"
-    a, b = as_real(caller, "x1", x1), as_real(caller, "x2", x2)
+    a, b = _arguments.reals(caller, "x1", x1), _arguments.reals(caller, "x2", x2)
     try:
         jnp.broadcast_shapes(a.shape, b.shape)
     except ValueError:
@@ -52,13 +46,11 @@ def sanitize_coordinates(
             f"{caller}: x1 and x2 must broadcast, got {a.shape} and {b.shape}"
         ) from None
     dtype = np.promote_types(a.dtype, b.dtype)
-    if cast:
+    if cast := _arguments.flag(caller, "cast", cast):
         _arguments.whole_numbers(caller, "padding", padding, ", with cast=True")
-    size, margin = (
-        real_scalar(caller, "img_size", img_size, dtype),
-        real_scalar(caller, "padding", padding, dtype),
-    )
-    return _sanitize(a.astype(dtype), b.astype(dtype), size, margin, bool(cast))
+    size = _arguments.real_scalar(caller, "img_size", img_size, dtype)
+    margin = _arguments.real_scalar(caller, "padding", padding, dtype)
+    return _sanitize(a.astype(dtype), b.astype(dtype), size, margin, cast)
 
 
 @functools.partial(jax.jit, static_argnames="cast", inline=True)
@@ -77,12 +69,14 @@ def _sanitize(
 def windows_of(
     caller: str, boxes: Boxes, size: Size, normalized: bool, padding: ArrayLike, sort: bool
 ) -> jax.Array:
-    boxes = _arguments.rectangles(caller, "boxes", as_real(caller, "boxes", boxes))
-    size, padding = (
-        _arguments.image_size(caller, size),
-        real_scalar(caller, "padding", padding, boxes.dtype),
+    boxes = _arguments.boxes(caller, "boxes", boxes)
+    return _windows(
+        boxes,
+        _arguments.real_scalar(caller, "padding", padding, boxes.dtype),
+        _arguments.static_size(caller, size),
+        _arguments.flag(caller, "normalized", normalized),
+        _arguments.flag(caller, "sort", sort),
     )
-    return _windows(boxes, padding, size, bool(normalized), bool(sort))
 
 
 @functools.partial(jax.jit, static_argnames=("size", "normalized", "sort"), inline=True)
@@ -109,13 +103,25 @@ def box_windows(
     padding: ArrayLike = 0,
     sort: bool = False,
 ) -> jax.Array:
-    """Turns `[..., n, 4]` xyxy boxes into int32 windows on an image of `size` (height, width).
+    """Turns boxes into windows, the integer rectangles of pixels that the mask functions take.
 
-    >>> print(jaxops.box_windows([[0.5, 1.0, 3.2, 9.0]], (6, 8)))
-    [[1 1 4 6]]
+    The steps are to scale by `size` if `normalized`, order the corners if `sort`, widen by
+    `padding`, take the ceiling, and clamp to the image.
 
-    The steps are: scale by `size` if `normalized`, order the corners if `sort`, widen by `padding`,
-    take the ceiling, and clamp to the image. A box with a NaN gives an empty window.
+    Args:
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced.
+        size: The image's static `(height, width)`.
+        normalized: Whether 0 to 1 spans the image. Otherwise boxes are in pixels. It is static.
+        padding: Pixels to add on each side, a scalar that may be traced.
+        sort: Whether to swap corners that are in the wrong order. It is static.
+
+    Returns:
+        int32 `[..., n, 4]`. A window holds the pixels with `x1 <= x < x2` and `y1 <= y < y2`. A box
+        with a NaN gives an empty window.
+
+    Examples:
+        >>> print(jaxops.box_windows([[0.5, 1.0, 3.2, 9.0]], (6, 8)))
+        [[1 1 4 6]]
     """
     return windows_of("box_windows", boxes, size, normalized, padding, sort)
 
@@ -123,12 +129,66 @@ def box_windows(
 def box_mask(
     boxes: Boxes, size: Size, padding: ArrayLike = 1, *, dtype: DTypeLike = jnp.float32
 ) -> jax.Array:
-    """The `[..., h, w, n]` mask of ones and zeros that `crop` applies.
+    """Builds the mask of ones and zeros that `crop` applies.
 
-    >>> print(jaxops.box_mask([[0.25, 0.0, 0.75, 0.5]], (2, 4), padding=0, dtype="int32")[..., 0])
-    [[0 1 1 0]
-     [0 0 0 0]]
+    Args:
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, where 0 to 1 spans the image. They may
+            be traced.
+        size: The image's static `(height, width)`.
+        padding: Pixels to add on each side, a scalar that may be traced.
+        dtype: The dtype of the result.
+
+    Returns:
+        `[..., height, width, n]`, which is 1 inside each box and 0 outside.
+
+    Examples:
+        >>> print(jaxops.box_mask([[0.25, 0.0, 0.75, 0.5]], (2, 4), padding=0, dtype="int32")[..., 0])
+        [[0 1 1 0]
+         [0 0 0 0]]
     """
-    size = _arguments.image_size("box_mask", size)
+    size = _arguments.static_size("box_mask", size)
     windows = windows_of("box_mask", boxes, size, True, padding, True)
     return inside_windows(windows, size, "HWN").astype(dtype)
+
+
+def mask_windows(masks: ArrayLike) -> jax.Array:
+    """Finds the smallest window around each mask.
+
+    Args:
+        masks: `[..., n, h, w]` bool, integers or floats, in which nonzero is set. They may be
+            traced.
+
+    Returns:
+        int32 `[..., n, 4]` as `(x1, y1, x2, y2)`, or zeros for an empty mask. `x2` and `y2` are one
+        past the last pixel, and so one more than in torchvision's `masks_to_boxes`.
+
+    Examples:
+        >>> print(jaxops.mask_windows(jnp.array([[[0, 1, 1], [0, 0, 0]], [[0, 0, 0], [0, 0, 0]]])))
+        [[1 0 3 1]
+         [0 0 0 0]]
+    """
+    caller = "mask_windows"
+    if isinstance(masks, np.ndarray) and masks.dtype in (np.int64, np.uint64, np.float64):
+        masks = masks != 0  # narrowed to 32 bits, a nonzero value could become zero
+    masks = _arguments.array(caller, "masks", masks)
+    if not any(jnp.issubdtype(masks.dtype, k) for k in (jnp.bool_, jnp.integer, jnp.floating)):
+        raise TypeError(f"{caller}: masks must be bool, integers or floats, got {masks.dtype}")
+    if masks.ndim < 3:
+        raise ValueError(f"{caller}: masks must have shape [..., n, h, w], got {masks.shape}")
+    _arguments.static_size(caller, masks.shape[-2:], "the size of masks")
+    return _mask_windows(masks)
+
+
+def _extent(is_set: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The first set place on the last axis and one past the last, or zeros if there is none."""
+    places = jax.lax.broadcasted_iota("int32", is_set.shape, is_set.ndim - 1)
+    start = jnp.min(places, -1, where=is_set, initial=_arguments.INT32_MAX)
+    stop = jnp.max(places + 1, -1, where=is_set, initial=0)
+    return jnp.minimum(start, stop), stop
+
+
+@functools.partial(jax.jit, inline=True)
+def _mask_windows(masks: jax.Array) -> jax.Array:
+    is_set = masks.astype(bool)
+    (x1, x2), (y1, y2) = _extent(is_set.any(-2)), _extent(is_set.any(-1))
+    return jnp.stack([x1, y1, x2, y2], -1)

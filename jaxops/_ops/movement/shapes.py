@@ -1,5 +1,7 @@
 """Splits and reshapes, in plain `jnp`: XLA does these without a kernel."""
 
+from __future__ import annotations
+
 from typing import get_args
 
 import jax
@@ -28,16 +30,26 @@ def _chunk_sizes(size: int, chunks: int, rule: ChunkRule) -> list[int]:
 def chunk(
     x: ArrayLike, chunks: Integer, dim: Integer = 0, *, rule: ChunkRule = "floor"
 ) -> list[jax.Array]:
-    """Splits `x` along `dim` into a list of pieces.
+    """Splits an array into pieces along one axis.
 
-    >>> for rule in ("floor", "ceil", "balanced"):
-    ...     print(rule, [len(piece) for piece in jaxops.chunk(jnp.arange(9), 4, rule=rule)])
-    floor [2, 2, 2, 3]
-    ceil [3, 3, 3]
-    balanced [3, 2, 2, 2]
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        chunks: How many pieces to ask for, a static integer of at least 1. A result of more than
+            2**20 pieces is an error.
+        dim: The static axis to split.
+        rule: What to do when the axis does not divide evenly. `"floor"` puts the remainder in the
+            last piece. `"ceil"` is PyTorch's rule, which may give fewer pieces. `"balanced"` is
+            that of `numpy.array_split`.
 
-    "ceil" is PyTorch's rule and "balanced" is `numpy.array_split`. An empty axis gives `chunks`
-    empty pieces. More than 2**20 pieces is an error.
+    Returns:
+        A list of arrays whose concatenation is `x`. An empty axis gives `chunks` empty pieces.
+
+    Examples:
+        >>> for rule in ("floor", "ceil", "balanced"):
+        ...     print(rule, [len(piece) for piece in jaxops.chunk(jnp.arange(9), 4, rule=rule)])
+        floor [2, 2, 2, 3]
+        ceil [3, 3, 3]
+        balanced [3, 2, 2, 2]
     """
     x, chunks = _arguments.array("chunk", "x", x), _arguments.integer("chunk", "chunks", chunks)
     (axis,) = _arguments.axes("chunk", "dim", _arguments.integer("chunk", "dim", dim), x.ndim)
@@ -50,10 +62,19 @@ def chunk(
 
 
 def squeeze(x: ArrayLike, axes: Axes | None = None) -> jax.Array:
-    """Drops `axes`, which must have size 1, or with None every axis of that size.
+    """Removes axes of size 1.
 
-    >>> jaxops.squeeze(jnp.ones((1, 3, 1)), -1).shape
-    (1, 3)
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        axes: The static axes to remove, each of which must have size 1. None means every axis of
+            that size.
+
+    Returns:
+        The elements of `x`, without those axes.
+
+    Examples:
+        >>> jaxops.squeeze(jnp.ones((1, 3, 1)), -1).shape
+        (1, 3)
     """
     x = _arguments.array("squeeze", "x", x)
     if axes is None:
@@ -65,10 +86,18 @@ def squeeze(x: ArrayLike, axes: Axes | None = None) -> jax.Array:
 
 
 def unsqueeze(x: ArrayLike, axes: Axes) -> jax.Array:
-    """Inserts axes of size 1. `axes` are their positions in the result.
+    """Inserts axes of size 1.
 
-    >>> jaxops.unsqueeze(jnp.ones((2, 3)), [0, -1]).shape
-    (1, 2, 3, 1)
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        axes: The static positions of the new axes in the result.
+
+    Returns:
+        The elements of `x`, with those axes.
+
+    Examples:
+        >>> jaxops.unsqueeze(jnp.ones((2, 3)), [0, -1]).shape
+        (1, 2, 3, 1)
     """
     x, given = _arguments.array("unsqueeze", "x", x), _arguments.integers("unsqueeze", "axes", axes)
     return lax.expand_dims(x, _arguments.axes("unsqueeze", "axes", given, x.ndim + len(given)))

@@ -1,38 +1,36 @@
 """Non-maximum suppression."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import Operand, chosen_implementation
 from jaxops._core.elements import is_whole_bytes
-from jaxops._ops.detection.nms import primitive as primitives
-from jaxops._ops.masks.windows import as_real, real_scalar
+from jaxops._ops.detection.nms import primitive
+from jaxops._ops.detection.nms.kept import Kept
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Values
 
-_MAX_COUNT = 2**31 - 1025
+# Kernels count in int32, in steps of up to 1,024 that may pass the end.
+_MAX_COUNT = _arguments.INT32_MAX - 1024
 
 
-class Kept(NamedTuple):
-    indices: jax.Array
-    """int32 `[..., max_output]`, by falling score, and then -1."""
-    valid: jax.Array
-    """bool `[..., max_output]`: whether each place is used."""
-
-
-jax.export.register_namedtuple_serialization(Kept, serialized_name="jaxops.Kept")
-
-
-def _labels(classes: Indices) -> _arguments.Operand:
+def _labels(classes: Indices) -> Operand:
     labels = _arguments.whole_numbers("nms", "classes", classes)
     if isinstance(labels, np.ndarray) and labels.itemsize > 4:
         # Classes are only compared, and JAX would narrow these to 32 bits unchecked.
         return np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype("int32")
     return labels if is_whole_bytes(labels.dtype) else labels.astype("int8")
+
+
+def _for_each_box(name: str, values: Operand, shape: tuple[int, ...]) -> Operand:
+    if values.shape != shape:
+        raise ValueError(
+            f"nms: {name} must have shape {shape}, one for each box, got {values.shape}"
+        )
+    return values
 
 
 def nms(
@@ -45,48 +43,53 @@ def nms(
     classes: Indices | None = None,
     implementation: Implementation | None = None,
 ) -> Kept:
-    """Keeps boxes by falling score, except those that overlap a kept one of the same class.
+    """Non-maximum suppression: drops each box that overlaps a kept box with a higher score.
 
-    >>> boxes = [[0, 0, 4, 4], [1, 0, 4, 4], [5, 5, 6, 6]]
-    >>> print(*jaxops.nms(boxes, [0.8, 0.9, 0.1], 3))
-    [ 1  2 -1] [ True  True False]
+    It visits boxes from the highest score down, and of equal scores the lower index first. A box
+    with a corner that is not finite, or with a score of NaN or -inf, is padding and is never kept.
 
-    `boxes` is `[..., n, 4]` xyxy, and `scores` and the integer `classes` are `[..., n]`. Candidates
-    have finite corners and a score above `score_threshold`, and a tie goes to the lower index. A
-    box is dropped for an IoU above `iou_threshold`. Both thresholds may be traced.
+    Args:
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced.
+        scores: `[..., n]` real numbers, in any order. They may be traced.
+        max_output: The static number of slots in the result. It may exceed `n`.
+        iou_threshold: A box is dropped if its IoU with a kept box is above this scalar, which may
+            be traced.
+        score_threshold: Only boxes whose score is above this scalar take part. It may be traced.
+        classes: `[..., n]` integers, which may be traced. If they are given, a box is dropped only
+            for one of its own class.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        The named tuple `Kept(indices, valid)`, int32 and bool `[..., max_output]`. Unused slots
+        come last, and hold -1 and false.
+
+    Examples:
+        >>> boxes = [[0, 0, 4, 4], [1, 0, 4, 4], [5, 5, 6, 6]]
+        >>> print(*jaxops.nms(boxes, [0.8, 0.9, 0.1], 3))
+        [ 1  2 -1] [ True  True False]
     """
     caller = "nms"
-    corners = _arguments.rectangles(caller, "boxes", as_real(caller, "boxes", boxes))
-    given = {"scores": as_real(caller, "scores", scores)}
-    if classes is not None:
-        given["classes"] = _labels(classes)
+    corners = _arguments.boxes(caller, "boxes", boxes)
     *batch, n, _ = corners.shape
-    for name, values in given.items():
-        if values.shape != (*batch, n):
-            raise ValueError(
-                f"{caller}: {name} must have shape {(*batch, n)}, one for each box, "
-                f"got {values.shape}"
-            )
-    room = _arguments.integer(caller, "max_output", max_output)
-    if not 0 <= room <= _MAX_COUNT or (isinstance(n, int) and n > _MAX_COUNT):
+    ranks = _for_each_box("scores", _arguments.reals(caller, "scores", scores), (*batch, n))
+    labels = [] if classes is None else [_for_each_box("classes", _labels(classes), (*batch, n))]
+    slots = _arguments.integer(caller, "max_output", max_output)
+    if not 0 <= slots <= _MAX_COUNT or (isinstance(n, int) and n > _MAX_COUNT):
         raise ValueError(
-            f"{caller}: max_output and n must be from 0 to {_MAX_COUNT}, got {room} and {n}"
+            f"{caller}: max_output and n must be from 0 to {_MAX_COUNT}, got {slots} and {n}"
         )
-    ranks, *labels = given.values()
-    thresholds = (
-        real_scalar(caller, "iou_threshold", iou_threshold, corners.dtype),
-        real_scalar(caller, "score_threshold", score_threshold, ranks.dtype),
+    overlap = _arguments.real_scalar(caller, "iou_threshold", iou_threshold, corners.dtype)
+    floor = _arguments.real_scalar(caller, "score_threshold", score_threshold, ranks.dtype)
+    if batch:
+        overlap, floor = jnp.broadcast_to(overlap, batch), jnp.broadcast_to(floor, batch)
+    indices, valid = primitive.nms(
+        corners,
+        ranks,
+        overlap,
+        floor,
+        *labels,
+        max_output=slots,
+        implementation=chosen_implementation(caller, implementation),
     )
-    return Kept(
-        *primitives.nms(
-            corners,
-            ranks,
-            *(
-                jnp.broadcast_to(threshold, batch) if batch else threshold
-                for threshold in thresholds
-            ),
-            *labels,
-            max_output=room,
-            implementation=chosen_implementation(caller, implementation),
-        )
-    )
+    return Kept(indices, valid)

@@ -4,9 +4,7 @@ The operands are boxes, scores, each image's two thresholds, and the classes if 
 """
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -79,11 +77,8 @@ def _suppress_image(
     return jnp.pad(kept, (0, max_output - room), constant_values=-1)
 
 
-def _nms_lax(boxes: jax.Array, *others: jax.Array, max_output: int) -> list[jax.Array]:
-    suppress: Callable[..., jax.Array] = functools.partial(_suppress_image, max_output=max_output)
-    for _ in boxes.shape[:-2]:
-        suppress = jax.vmap(suppress)
-    indices = suppress(boxes, *others)
+def _nms_lax(*operands: jax.Array, max_output: int) -> list[jax.Array]:
+    indices = _suppress_image(*operands, max_output=max_output)
     return [indices, indices >= 0]
 
 
@@ -133,5 +128,6 @@ nms = Op(
     custom_call=_nms_call,
     multiple_results=True,
     keeps_weak_type=False,
+    lax_form_is_unbatched=True,
 )
 nms.def_constant()

@@ -1,5 +1,7 @@
 """Boxes, cropped out of feature maps and resized."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +12,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments import Operand
-from jaxops._arguments.implementation import chosen_implementation
-from jaxops._core.arithmetic import divide
+from jaxops._arguments import Operand, chosen_implementation
+from jaxops._core.arithmetic import rounded_product
 from jaxops._core.elements import FLOATS, sum_dtype
-from jaxops._ops.detection.roi_align import primitive as primitives
-from jaxops._ops.masks.windows import as_real, real_scalar, rounded_product
+from jaxops._ops.detection.roi_align import primitive
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Size, Values
 
 _CALLER = "roi_align"
@@ -43,7 +43,7 @@ def _maps(features: ArrayLike | Sequence[ArrayLike]) -> list[jax.Array]:
 
 
 def _sides(name: str, size: Any) -> tuple[int, int]:
-    return _arguments.image_size(_CALLER, size, name, primitives.MAX_SIDE)
+    return _arguments.static_size(_CALLER, size, name, primitive.MAX_SIDE)
 
 
 def _scales(spatial_scale: Values, count: int, dtype: np.dtype) -> Operand:
@@ -63,14 +63,7 @@ def _levels(levels: Indices | None, count: int, shape: tuple[int, ...]) -> Opera
                 f"{_CALLER}: features of {count} levels need levels, which pyramid_levels can give"
             )
         return None
-
-    def as_int32(item: object) -> Operand:
-        given = _arguments.whole_numbers(_CALLER, "levels", item)
-        if given.dtype == np.int32:
-            return given
-        return _arguments.saturate(given, -1, count).astype("int32")
-
-    given = _arguments.converted(_CALLER, "levels", levels, as_int32)
+    given = _arguments.int32s(_CALLER, "levels", levels)
     if given.shape != shape:
         raise ValueError(
             f"{_CALLER}: levels must have shape {shape}, one for each box, got {given.shape}"
@@ -106,24 +99,38 @@ def roi_align(
     levels: Indices | None = None,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Crops each box out of a feature map, or out of its level of a pyramid, and resizes it.
+    """Crops each box out of a feature map, and resizes it to a fixed grid of bins (RoIAlign).
 
-    >>> features = jnp.arange(16.0).reshape(4, 4, 1)
-    >>> print(jaxops.roi_align(features, [[0, 0, 4, 2]], (1, 2))[..., 0])
-    [[[2.5 4.5]]]
+    Each bin is the mean of some bilinear samples. It is differentiable in `features`.
 
-    `features` is `[..., h, w, c]` and `boxes` `[..., n, 4]` xyxy, which `spatial_scale` takes to
-    pixels of the map. The result is `[..., n, ph, pw, c]`. Each bin is the mean of `sampling_ratio`
-    bilinear samples on each axis, or with 0 of about one for each pixel. With `aligned`, pixel
-    centres are at half-integers. For a pyramid, `features` and `spatial_scale` are sequences, and
-    the integer `levels` `[..., n]` index them. A level out of range, or a box that is not finite,
-    gives zeros. uint8 and bool give float32. Boxes get a zero gradient.
+    Args:
+        features: `[..., h, w, c]` floats, uint8 or bool. For a feature pyramid, a sequence of such
+            maps that differ only in `h` and `w`. They may be traced.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced, and get a zero
+            gradient. A box that is not finite gives zeros.
+        output_size: The static number of bins `(ph, pw)`, or one integer for both.
+        spatial_scale: The factor that takes boxes to pixels of the map, or one for each level of a
+            pyramid. It may be traced.
+        sampling_ratio: The static number of samples along each axis of a bin, at most 256. With 0,
+            there is about one for each pixel.
+        aligned: Whether pixel centres lie at half-integers, as in detectron2. False is
+            torchvision's default. It is static.
+        levels: `[..., n]` integers that choose each box's level of a pyramid, as `pyramid_levels`
+            gives. They may be traced. A level out of range gives zeros.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        `[..., n, ph, pw, c]` in the dtype of `features`, or in float32 for uint8 and bool.
+
+    Examples:
+        >>> features = jnp.arange(16.0).reshape(4, 4, 1)
+        >>> print(jaxops.roi_align(features, [[0, 0, 4, 2]], (1, 2))[..., 0])
+        [[[2.5 4.5]]]
     """
     maps = _maps(features)
-    wide = sum_dtype(primitives.pooled_dtype(maps[0].dtype))
-    corners = _arguments.rectangles(
-        _CALLER, "boxes", _arguments.reals(_CALLER, "boxes", boxes, wide)
-    )
+    wide = sum_dtype(primitive.pooled_dtype(maps[0].dtype))
+    corners = _arguments.boxes(_CALLER, "boxes", boxes, wide)
     if corners.shape[:-2] != maps[0].shape[:-3]:
         raise ValueError(
             f"{_CALLER}: features [..., h, w, c] and boxes [..., n, 4] must have the same batch "
@@ -131,70 +138,21 @@ def roi_align(
         )
     sides = _arguments.integers(_CALLER, "output_size", output_size)
     ratio = _arguments.integer(_CALLER, "sampling_ratio", sampling_ratio)
-    if ratio > primitives.MAX_SAMPLING_RATIO:
+    if ratio > primitive.MAX_SAMPLING_RATIO:
         raise ValueError(
-            f"{_CALLER}: sampling_ratio must be at most {primitives.MAX_SAMPLING_RATIO}, "
-            f"got {ratio}"
+            f"{_CALLER}: sampling_ratio must be at most {primitive.MAX_SAMPLING_RATIO}, got {ratio}"
         )
-    if _arguments.is_traced(aligned):
-        raise TypeError(f"{_CALLER}: aligned must be static, got {_arguments.describe(aligned)}")
     size = _sides("output_size", sides * 2 if len(sides) == 1 else sides)
     regions = _regions(
         corners,
         _levels(levels, len(maps), corners.shape[:-1]),
         _scales(spatial_scale, len(maps), wide),
-        bool(aligned),
+        _arguments.flag(_CALLER, "aligned", aligned),
     )
-    return primitives.roi_align(
+    return primitive.roi_align(
         *regions,
         *maps,
         size=size,
         sampling_ratio=max(ratio, 0),
         implementation=chosen_implementation(_CALLER, implementation),
     )
-
-
-def pyramid_levels(
-    boxes: Boxes,
-    min_level: Integer = 2,
-    max_level: Integer = 5,
-    *,
-    canonical_size: ArrayLike = 224,
-    canonical_level: Integer = 4,
-) -> jax.Array:
-    """The int32 level `[..., n]` of a feature pyramid for each box, counted from `min_level`.
-
-    >>> print(jaxops.pyramid_levels([[0, 0, 50, 50], [0, 0, 224, 224], [0, 0, 900, 900]]))
-    [0 2 3]
-
-    A box whose area is that of a square of `canonical_size` belongs to `canonical_level`, and each
-    doubling of its sides adds one. An empty box, or one with a NaN, gets 0.
-    """
-    caller = "pyramid_levels"
-    corners = _arguments.rectangles(caller, "boxes", as_real(caller, "boxes", boxes))
-    low = _arguments.integer(caller, "min_level", min_level)
-    high = _arguments.integer(caller, "max_level", max_level)
-    canonical = _arguments.integer(caller, "canonical_level", canonical_level)
-    if not 0 <= high - low < 2**24 or abs(canonical - low) >= 2**24:
-        raise ValueError(
-            f"{caller}: min_level must be at most max_level, and within 2**24 of it and of "
-            f"canonical_level, got {low}, {high} and {canonical}"
-        )
-    side = real_scalar(caller, "canonical_size", canonical_size, corners.dtype)
-    if isinstance(side, np.ndarray) and not side > 0:
-        raise ValueError(f"{caller}: canonical_size must be positive, got {side}")
-    return _pyramid_levels(corners, side, canonical - low, high - low)
-
-
-@functools.partial(jax.jit, static_argnames=("canonical", "last"), inline=True)
-def _pyramid_levels(boxes: jax.Array, side: jax.Array, canonical: int, last: int) -> jax.Array:
-    boxes, side = jax.lax.stop_gradient((boxes, side))
-    sides = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
-    area = sides[..., 0] * sides[..., 1]
-    ratio = jnp.minimum(divide(jnp.sqrt(area), side), jnp.finfo(area.dtype).max)
-    # This is floor(log2(ratio) + 1e-6), with no logarithm for a platform to round in its own way.
-    # The small term keeps a box of exactly a level's size from being rounded to the level below,
-    # even by a square root that is 2 ulp out.
-    fraction, exponent = jnp.frexp(ratio)
-    level = exponent - (fraction < 2**-1e-6).astype("int32") + canonical
-    return jnp.where((area > 0) & (ratio > 0), jnp.clip(level, 0, last), 0).astype("int32")

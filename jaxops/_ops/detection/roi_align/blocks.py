@@ -18,6 +18,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxops._core.arithmetic import divide
+from jaxops._core.batching import over_batch
 
 CHUNK_ELEMENTS = 2**19
 
@@ -131,17 +132,13 @@ def _over_chunks(
     def add_chunk(state: Any) -> Any:
         done, sums = state
         level = lax.argmax(done < chunks, 0, "int32")
-        found = _batched(functools.partial(find, done[level] * chunk), len(batch))(
+        found = over_batch(functools.partial(find, done[level] * chunk), len(batch))(
             ends[level], axes
         )
         return done + (lax.iota("int32", len(sizes)) == level), add(sums, level, found)
 
     start = jnp.zeros_like(chunks), sums
     return lax.while_loop(lambda state: (state[0] < chunks).any(), add_chunk, start)[1]
-
-
-def _batched(function: Callable[..., Any], batch_rank: int) -> Callable[..., Any]:
-    return _batched(jax.vmap(function), batch_rank - 1) if batch_rank else function
 
 
 def _weighted(weight: jax.Array, values: jax.Array) -> jax.Array:
@@ -178,13 +175,13 @@ def pool(
 ) -> jax.Array:
     """The bins, of `shape` and in the regions' dtype."""
     rank, dtype = levels.ndim - 1, maps[0].dtype
-    gather = _batched(functools.partial(_gather, dtype), rank)
+    gather = over_batch(functools.partial(_gather, dtype), rank)
     if dtype == jnp.bfloat16:  # or XLA's CPU back end widens the whole of each map first
         maps = [features.view("uint16") for features in maps]
 
     def add(pooled: jax.Array, level: jax.Array, chunk: _Chunk) -> jax.Array:
         gathers = [functools.partial(gather, features) for features in maps]
-        place = _batched(
+        place = over_batch(
             lambda pooled, values, c: pooled.at[c.bins].add(values, **_IN_BOUNDS), rank
         )
         return place(pooled, lax.switch(level, gathers, chunk), chunk)
@@ -198,13 +195,13 @@ def spread(
 ) -> list[jax.Array]:
     """The maps, of `sizes` and in the regions' dtype."""
     *batch, _, _, _, channels = pooled.shape
-    take = _batched(lambda pooled, chunk: pooled.at[chunk.bins].get(**_IN_BOUNDS), len(batch))
+    take = over_batch(lambda pooled, chunk: pooled.at[chunk.bins].get(**_IN_BOUNDS), len(batch))
 
     def add(maps: list[jax.Array], level: jax.Array, chunk: _Chunk) -> list[jax.Array]:
         values = take(pooled, chunk)
 
         def add_to(_: Any, features: jax.Array) -> jax.Array:
-            return _batched(_scatter, len(batch))(features, values, chunk)
+            return over_batch(_scatter, len(batch))(features, values, chunk)
 
         # Loops of one pass or none, since XLA would copy a map that goes through a conditional.
         return [

@@ -1,13 +1,15 @@
 """Cropping masks to boxes."""
 
+from __future__ import annotations
+
 import jax
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
-from jaxops._ops.masks import windows as _boxes
-from jaxops._ops.masks.crop import primitive as primitives
+from jaxops._arguments import chosen_implementation
+from jaxops._ops.masks.crop import primitive
 from jaxops._ops.masks.pixels import LAYOUTS, mask_size
+from jaxops._ops.masks.windows import windows_of
 from jaxops.typing import Boxes, Implementation, Layout, Windows
 
 
@@ -19,7 +21,7 @@ def _checked_masks(
     if masks.ndim < 3:
         wanted = ", ".join(layout.lower())
         raise ValueError(f"{caller}: masks must have shape [..., {wanted}], got {masks.shape}")
-    _arguments.image_size(caller, mask_size(masks, layout), "the size of the masks")
+    _arguments.static_size(caller, mask_size(masks, layout), "the size of the masks")
     return masks, (*masks.shape[:-3], masks.shape[-3 if layout == "NHW" else -1])
 
 
@@ -30,19 +32,30 @@ def crop_windows(
     layout: Layout = "NHW",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Keeps each mask inside its window, and writes +0 outside, even over a NaN.
+    """Keeps each mask inside its window, and sets it to zero outside.
 
-    >>> print(jaxops.crop_windows(jnp.ones((1, 2, 4), int), [[1, 0, 3, 1]]))
-    [[[0 1 1 0]
-      [0 0 0 0]]]
+    It selects and does not multiply, so the result is +0 outside even over a NaN.
 
-    `masks` is `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`. `windows` is `[..., n, 4]`
-    integers `(x1, y1, x2, y2)`, which select `x1 <= x < x2` and `y1 <= y < y2`.
+    Args:
+        masks: `[..., n, h, w]` of any dtype. They may be traced and differentiated.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
+            traced. A window holds the pixels with `x1 <= x < x2` and `y1 <= y < y2`.
+        layout: `"NHW"`, or `"HWN"` for masks of shape `[..., h, w, n]`.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        An array with the shape and the dtype of `masks`.
+
+    Examples:
+        >>> print(jaxops.crop_windows(jnp.ones((1, 2, 4), int), [[1, 0, 3, 1]]))
+        [[[0 1 1 0]
+          [0 0 0 0]]]
     """
     caller = "crop_windows"
     layout = _arguments.choice(caller, "layout", layout, LAYOUTS)
     masks, instances = _checked_masks(caller, masks, layout)
-    return primitives.crop_windows(
+    return primitive.crop_windows(
         masks,
         _arguments.windows(caller, windows, instances),
         layout=layout,
@@ -57,23 +70,32 @@ def crop(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """YOLACT's crop of `[..., h, w, n]` masks to `[..., n, 4]` normalised xyxy boxes.
+    """Sets each mask to zero outside its box, as YOLACT's `crop` does.
 
-    >>> print(jaxops.crop(jnp.ones((2, 4, 1), int), [[0.25, 0.0, 0.75, 0.5]], padding=0)[..., 0])
-    [[0 1 1 0]
-     [0 0 0 0]]
+    Args:
+        masks: `[..., h, w, n]` of any dtype. They may be traced and differentiated.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, where 0 to 1 spans the image. Corners
+            may come in either order. Boxes may be traced, and get a zero gradient.
+        padding: Pixels to add on each side of a box, a scalar that may be traced.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
 
-    Corners may come in either order, and each box is widened by `padding` pixels. Boxes get a zero
-    gradient.
+    Returns:
+        An array with the shape and the dtype of `masks`.
+
+    Examples:
+        >>> print(jaxops.crop(jnp.ones((2, 4, 1), int), [[0.25, 0.0, 0.75, 0.5]], padding=0)[..., 0])
+        [[0 1 1 0]
+         [0 0 0 0]]
     """
     masks, instances = _checked_masks("crop", masks, "HWN")
-    windows = _boxes.windows_of("crop", boxes, masks.shape[-3:-1], True, padding, True)
+    windows = windows_of("crop", boxes, masks.shape[-3:-1], True, padding, True)
     if windows.shape[:-1] != instances:
         raise ValueError(
             f"crop: masks of shape {masks.shape} need boxes of shape {(*instances, 4)}, "
             f"got {windows.shape}"
         )
-    return primitives.crop_windows(
+    return primitive.crop_windows(
         masks,
         windows,
         layout="HWN",

@@ -1,5 +1,7 @@
 """Binary masks at the size of the image."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, get_args, overload
 
 import jax
@@ -8,10 +10,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import chosen_implementation
 from jaxops._core.elements import sum_dtype
-from jaxops._ops.masks import canvas_arguments as _canvas
-from jaxops._ops.masks.decode import primitive as decode
+from jaxops._ops.masks import canvas_arguments
+from jaxops._ops.masks.decode import primitive
+from jaxops._ops.masks.head_arguments import head_operands, is_sigmoid
 from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops.typing import (
     Activation,
@@ -30,7 +33,7 @@ from jaxops.typing import (
 def _threshold(value: Any, sigmoid: bool, crop_before: bool) -> float:
     if value is None:
         return 0.5 if sigmoid else 0.0
-    threshold = _canvas.static_number("decode_masks", "threshold", value)
+    threshold = _arguments.static_number("decode_masks", "threshold", value)
     if np.isnan(threshold) or (crop_before and threshold < 0):
         raise ValueError(
             'decode_masks: threshold must not be NaN, nor negative with crop="before", where it '
@@ -102,45 +105,69 @@ def decode_masks(
     max_runs: Integer | None = None,
     implementation: Implementation | None = None,
 ) -> jax.Array | RunLengths:
-    """Binary masks at `size` (height, width): logits, activated, resized, cropped and thresholded.
+    """Turns a mask head's prototypes and coefficients into binary masks at the size of the image.
 
-    >>> protos, coeffs = jnp.array([[[1.0], [-1.0]]]), jnp.array([[1.0], [-1.0]])
-    >>> print(jaxops.decode_masks(protos, coeffs, [[1, 0, 6, 1]] * 2, (1, 6), output="labels"))
-    [[0 1 1 2 2 2]]
+    The logits `protos @ coeffs[i]`, which must be finite, are activated, resized bilinearly,
+    cropped to their windows and compared with a threshold. The resized floats are never stored.
 
-    With `crop="after"` windows are in output pixels, and with "before" in prototype pixels.
-    `threshold` defaults to 0, or to 0.5 with `activation="sigmoid"`. `source` is an xyxy rectangle
-    `[..., 4]` of the prototype grid to stretch over the output, such as a letterbox's content.
-    `output` is "bool" (`[..., n, H, W]`), "packed" (`numpy.packbits` of that along `W`), "labels"
-    (int32 `[..., H, W]`: 1 + the lowest instance that covers the pixel, or 0) or "rle"
-    (`RunLengths` with room for `max_runs`). With `image_size`, which is `[..., 2]` and may be
-    traced, the masks are those of that size, in the top-left corner of `size`. Logits must be
-    finite.
+    Args:
+        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16. They may be
+            traced.
+        coeffs: Each instance's coefficients, `[..., n, k]` floats. They may be traced.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
+            traced.
+        size: The static `(H, W)` of the result.
+        crop: `"after"` crops the resized masks, with windows in output pixels. `"before"` crops
+            first, with windows in prototype pixels.
+        activation: None for the logits, or `"sigmoid"`.
+        threshold: A static number that a pixel must exceed. The default is 0, or 0.5 with the
+            sigmoid.
+        source: The xyxy rectangle of the prototype grid to stretch over the output, such as the
+            content of a letterbox. It is `[..., 4]` or `[4]`, and may be traced. None means the
+            whole grid.
+        image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
+            traced. The masks then have that size, and lie in the top-left corner of `size`.
+        output: `"bool"`, `"packed"`, `"labels"` or `"rle"`, which chooses the form of the result.
+        max_runs: With `output="rle"`, the static capacity for each mask's runs. The default is `8 *
+            W + 1`.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        For `"bool"`, the masks `[..., n, H, W]`. For `"packed"`, `numpy.packbits` of those along
+        `W`. For `"labels"`, int32 `[..., H, W]` that holds 1 + the lowest instance that covers each
+        pixel, or 0. For `"rle"`, a `RunLengths`.
+
+    Examples:
+        >>> protos, coeffs = jnp.array([[[1.0], [-1.0]]]), jnp.array([[1.0], [-1.0]])
+        >>> print(jaxops.decode_masks(protos, coeffs, [[1, 0, 6, 1]] * 2, (1, 6), output="labels"))
+        [[0 1 1 2 2 2]]
     """
     caller = "decode_masks"
-    operands = _arguments.head_operands(caller, protos, coeffs, windows)
+    operands = head_operands(caller, protos, coeffs, windows)
     *batch, height, width, _ = operands[0].shape
-    canvas = _canvas.checked(caller, size, output, max_runs)
+    canvas = canvas_arguments.checked(caller, size, output, max_runs)
     if 0 in (height, width) and 0 not in canvas.size:
         raise ValueError(f"{caller}: protos must have a pixel to resize, got {operands[0].shape}")
-    sigmoid = _arguments.is_sigmoid(caller, activation)
+    sigmoid = is_sigmoid(caller, activation)
     crop_before = _arguments.choice(caller, "crop", crop, get_args(Crop)) == "before"
     sized = image_size is not None or output == "rle"
-    how = decode.Decoding(
+    how = primitive.Decoding(
         canvas, sized, crop_before, sigmoid, _threshold(threshold, sigmoid, crop_before)
     )
-    sizes = _canvas.image_sizes(caller, image_size, canvas, batch) if sized else None
-    rectangle = []
+    sizes, optional = None, []
+    if sized:
+        sizes = canvas_arguments.image_sizes(caller, image_size, canvas, batch)
+        optional.append(sizes)
     if source is not None:
         corners = _arguments.reals(caller, "source", source, sum_dtype(operands[0].dtype))
         if corners.shape not in ((4,), (*batch, 4)):
             raise ValueError(f"{caller}: source must have shape {(*batch, 4)}, got {corners.shape}")
-        rectangle.append(jnp.broadcast_to(corners, (*batch, 4)))
-    results = decode.decode_masks(
+        optional.append(jnp.broadcast_to(corners, (*batch, 4)))
+    results = primitive.decode_masks(
         *operands,
-        *[sizes] * sized,
-        *rectangle,
+        *optional,
         how=how,
         implementation=chosen_implementation(caller, implementation),
     )
-    return _canvas.wrapped(canvas, results, sizes)
+    return canvas_arguments.wrapped(canvas, results, sizes)

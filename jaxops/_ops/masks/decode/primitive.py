@@ -52,12 +52,15 @@ def _image_masks(
 def _decode_lax(
     protos: jax.Array, coeffs: jax.Array, windows: jax.Array, *optional: Any, how: Decoding
 ) -> list[jax.Array]:
-    image_sizes = optional[0] if how.sized else None
-    source: Any = optional[-1] if len(optional) > how.sized else None
-    masks_of = functools.partial(_image_masks, how=how)
-    return draw(
-        masks_of, how.canvas, (coeffs, windows), (protos, source), image_sizes, coeffs.shape[:-1]
+    image_size, source = None, None
+    if how.sized:
+        image_size, optional = optional[0], optional[1:]
+    if optional:
+        (source,) = optional
+    masks_of = functools.partial(
+        _image_masks, protos=protos, source=source, image_size=image_size, how=how
     )
+    return draw(masks_of, how.canvas, (coeffs, windows), image_size)
 
 
 def _decode_call(protos: Any, coeffs: Any, *others: Any, how: Decoding) -> CustomCall:
@@ -78,5 +81,6 @@ decode_masks = Op(
     custom_call=_decode_call,
     multiple_results=True,
     keeps_weak_type=False,
+    lax_form_is_unbatched=True,
 )
 decode_masks.def_constant()

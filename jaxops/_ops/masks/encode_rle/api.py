@@ -1,14 +1,16 @@
 """Dense masks to run lengths."""
 
+from __future__ import annotations
+
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import chosen_implementation
 from jaxops._core.elements import is_whole_bytes
-from jaxops._ops.masks import canvas_arguments as _canvas
-from jaxops._ops.masks.encode_rle import primitive as primitives
+from jaxops._ops.masks import canvas_arguments
+from jaxops._ops.masks.encode_rle import primitive
 from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops.typing import Implementation, Indices, Integer
 
@@ -20,13 +22,22 @@ def encode_rle(
     max_runs: Integer | None = None,
     implementation: Implementation | None = None,
 ) -> RunLengths:
-    """The run lengths of `[..., n, H, W]` bool or integer masks, in which nonzero is set.
+    """Encodes binary masks as run lengths, in the order that COCO uses.
 
-    >>> jaxops.encode_rle(jnp.eye(3, dtype=bool)[None]).to_coco()
-    [{'size': [3, 3], 'counts': '013000'}]
+    Args:
+        masks: `[..., n, H, W]` bool or integers, in which nonzero is set. They may be traced.
+        image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
+            traced. Only that top-left corner of each mask is encoded.
+        max_runs: The static capacity for each mask's runs. The default is `8 * W + 1`.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
 
-    With `image_size`, `[..., 2]` and maybe traced, only that corner of each mask is encoded.
-    `max_runs`, the room for each mask's runs, defaults to `8 * W + 1`.
+    Returns:
+        A `RunLengths`, whose `to_coco()` gives COCO's strings.
+
+    Examples:
+        >>> jaxops.encode_rle(jnp.eye(3, dtype=bool)[None]).to_coco()
+        [{'size': [3, 3], 'counts': '013000'}]
     """
     caller = "encode_rle"
     if isinstance(masks, np.ndarray) and masks.dtype.kind in "iu" and masks.itemsize == 8:
@@ -39,12 +50,12 @@ def encode_rle(
         )
     if masks.ndim < 3:
         raise ValueError(f"{caller}: masks must have shape [..., n, H, W], got {masks.shape}")
-    canvas = _canvas.checked(caller, masks.shape[-2:], "rle", max_runs)
-    sizes = _canvas.image_sizes(caller, image_size, canvas, masks.shape[:-3])
-    results = primitives.encode_rle(
+    canvas = canvas_arguments.checked(caller, masks.shape[-2:], "rle", max_runs)
+    sizes = canvas_arguments.image_sizes(caller, image_size, canvas, masks.shape[:-3])
+    results = primitive.encode_rle(
         masks if is_whole_bytes(masks.dtype) else masks.astype(bool),
         sizes,
         canvas=canvas,
         implementation=chosen_implementation(caller, implementation),
     )
-    return _canvas.wrapped(canvas, results, sizes)
+    return canvas_arguments.wrapped(canvas, results, sizes)

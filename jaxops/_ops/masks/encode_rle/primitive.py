@@ -13,8 +13,8 @@ from jaxops._ops.masks.canvas import Canvas, draw
 _STRIP, _MAX_PARTS = 64, 256
 
 
-def _encode_lax(masks: jax.Array, image_sizes: jax.Array, *, canvas: Canvas) -> list[jax.Array]:
-    return draw(lambda m, _: m.astype(bool), canvas, (masks,), (), image_sizes, masks.shape[:-2])
+def _encode_lax(masks: jax.Array, image_size: jax.Array, *, canvas: Canvas) -> list[jax.Array]:
+    return draw(lambda some: some.astype(bool), canvas, (masks,), image_size)
 
 
 def _encode_call(masks: Any, image_sizes: Any, *, canvas: Canvas) -> CustomCall:
@@ -32,5 +32,6 @@ encode_rle = Op(
     custom_call=_encode_call,
     multiple_results=True,
     keeps_weak_type=False,
+    lax_form_is_unbatched=True,
 )
 encode_rle.def_constant()

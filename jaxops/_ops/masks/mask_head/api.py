@@ -1,5 +1,7 @@
 """The masks and the loss of YOLACT and YOLO-seg heads, computed only inside the windows."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax
@@ -8,9 +10,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments import Operand
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import Operand, chosen_implementation
 from jaxops._core.elements import FLOATS, is_whole_bytes
+from jaxops._ops.masks.head_arguments import head_operands, is_sigmoid
 from jaxops._ops.masks.mask_head import assemble
 from jaxops._ops.masks.mask_head import mask_bce as loss
 from jaxops._ops.masks.pixels import LAYOUTS
@@ -26,21 +28,37 @@ def assemble_masks(
     layout: Layout = "NHW",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """`activation(protos @ coeffs[i])` inside window `i`, and zero outside.
+    """Builds each instance's mask from prototypes, and computes it only inside the instance's
+    window.
 
-    >>> protos, coeffs = jnp.ones((2, 3, 2)), jnp.array([[1.0, 2.0]])
-    >>> print(jaxops.assemble_masks(protos, coeffs, [[1, 0, 3, 1]]))
-    [[[0. 3. 3.]
-      [0. 0. 0.]]]
+    Mask `i` is `activation(protos @ coeffs[i])` inside window `i`, and zero outside. It is
+    differentiable in `protos` and `coeffs`.
 
-    `protos` is `[..., h, w, k]`, `coeffs` `[..., n, k]` and `windows` `[..., n, 4]`. The result is
-    `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`. `activation` is None or "sigmoid".
+    Args:
+        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16. They may be
+            traced.
+        coeffs: Each instance's coefficients, `[..., n, k]` floats. They may be traced.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
+            traced.
+        activation: None for the logits, or `"sigmoid"`.
+        layout: `"NHW"` or `"HWN"`, the order of the result's last three axes.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`, in the dtype of the inputs.
+
+    Examples:
+        >>> protos, coeffs = jnp.ones((2, 3, 2)), jnp.array([[1.0, 2.0]])
+        >>> print(jaxops.assemble_masks(protos, coeffs, [[1, 0, 3, 1]]))
+        [[[0. 3. 3.]
+          [0. 0. 0.]]]
     """
     caller = "assemble_masks"
     return assemble.assemble_masks(
-        *_arguments.head_operands(caller, protos, coeffs, windows),
+        *head_operands(caller, protos, coeffs, windows),
         layout=_arguments.choice(caller, "layout", layout, LAYOUTS),
-        sigmoid=_arguments.is_sigmoid(caller, activation),
+        sigmoid=is_sigmoid(caller, activation),
         implementation=chosen_implementation(caller, implementation),
     )
 
@@ -116,18 +134,35 @@ def mask_bce(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """For each instance, the sum over its window of `softplus(z) - t * z`: `[..., n]`.
+    """Sums the binary cross-entropy of each instance's mask over the instance's window.
 
-    >>> protos, coeffs, ids = jnp.zeros((2, 3, 4)), jnp.ones((1, 4)), jnp.ones((2, 3), int)
-    >>> print(jaxops.mask_bce(protos, coeffs, [[0, 0, 2, 2]], ids, [1]) / jnp.log(2))
-    [4.]
+    This is the mask loss of YOLACT and YOLO-seg. A pixel adds `softplus(z) - t * z`, where `z` is
+    `protos @ coeffs[i]` and `t` is the target. The masks are never stored. It is differentiable in
+    `protos` and `coeffs`.
 
-    `z` is `protos @ coeffs[i]`. `targets` is an integer id map `[..., h, w]`, for which `t` is
-    `targets == target_index[i]`, or planes `[..., m, h, w]` of 0 to 1, for which it is
-    `targets[target_index[i]]`. With planes, `target_index=None` means plane `i`, and an index out
-    of range means zeros. The result is at least float32, and targets get a zero gradient.
+    Args:
+        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16. They may be
+            traced.
+        coeffs: Each instance's coefficients, `[..., n, k]` floats. They may be traced.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
+            traced. An empty window adds nothing.
+        targets: An integer id map `[..., h, w]`, for which `t` is `targets == target_index[i]`. Or
+            planes `[..., m, h, w]` with values from 0 to 1, for which `t` is
+            `targets[target_index[i]]`. They may be traced, and get a zero gradient.
+        target_index: `[..., n]` integers, which may be traced. An id map needs them. With planes,
+            None means plane `i`, and an index out of range means a target of zeros.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        `[..., n]` sums, in float32, or in float64 for inputs of that dtype.
+
+    Examples:
+        >>> protos, coeffs, ids = jnp.zeros((2, 3, 4)), jnp.ones((1, 4)), jnp.ones((2, 3), int)
+        >>> print(jaxops.mask_bce(protos, coeffs, [[0, 0, 2, 2]], ids, [1]) / jnp.log(2))
+        [4.]
     """
-    protos, coeffs, windows = _arguments.head_operands("mask_bce", protos, coeffs, windows)
+    protos, coeffs, windows = head_operands("mask_bce", protos, coeffs, windows)
     return loss.mask_bce(
         protos,
         coeffs,

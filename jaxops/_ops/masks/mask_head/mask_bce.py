@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxops._core.batching import over_batch
 from jaxops._core.elements import sum_dtype
 from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, instantiate, is_linear, is_zero, zero_tangent
@@ -38,9 +39,7 @@ def _dense_targets(targets: jax.Array, index: jax.Array, dtype: Any) -> jax.Arra
     if planes == 0:
         return jnp.zeros((*index.shape, *targets.shape[-2:]), dtype)
     nearest = jnp.clip(index.astype("int32"), 0, planes - 1)
-    take: Callable[..., jax.Array] = functools.partial(jnp.take, axis=0, mode="clip")
-    for _ in index.shape[:-1]:
-        take = jax.vmap(take)
+    take = over_batch(functools.partial(jnp.take, axis=0, mode="clip"), index.ndim - 1)
     present = _same_integer(nearest, index)[..., None, None]
     return jnp.where(present, take(targets, nearest).astype(dtype), 0)
 

@@ -1,5 +1,7 @@
 """Small masks, stretched over their boxes."""
 
+from __future__ import annotations
+
 from typing import Literal, overload
 
 import jax
@@ -7,10 +9,10 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import chosen_implementation
 from jaxops._core.elements import FLOATS, sum_dtype
-from jaxops._ops.masks import canvas_arguments as _canvas
-from jaxops._ops.masks.paste import primitive as paste
+from jaxops._ops.masks import canvas_arguments
+from jaxops._ops.masks.paste import primitive
 from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops.typing import Boxes, DenseOutput, Implementation, Indices, Integer, Output, Size
 
@@ -62,14 +64,31 @@ def paste_masks(
     max_runs: Integer | None = None,
     implementation: Implementation | None = None,
 ) -> jax.Array | RunLengths:
-    """Stretches each mask of probabilities over its box, as detectron2 does, and thresholds it.
+    """Stretches each small mask over its box and thresholds it, as detectron2 does for Mask R-CNN.
 
-    >>> print(jaxops.paste_masks(jnp.array([[[1.0, 0.0]]]), [[1, 0, 5, 1]], (1, 6)).astype(int))
-    [[[0 1 1 0 0 0]]]
+    Args:
+        masks: `[..., n, mh, mw]` probabilities. They may be traced.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)` in output pixels. They may be traced. A
+            box that is empty or not finite gives an empty mask.
+        size: The static `(H, W)` of the result.
+        threshold: A static positive number. A pixel is set where the bilinear sample, with zeros
+            beyond the mask's edge, is at least this.
+        image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
+            traced. The masks then have that size, and lie in the top-left corner of `size`.
+        output: `"bool"`, `"packed"`, `"labels"` or `"rle"`, which chooses the form of the result.
+        max_runs: With `output="rle"`, the static capacity for each mask's runs. The default is `8 *
+            W + 1`.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
 
-    `masks` is `[..., n, mh, mw]` and `boxes` `[..., n, 4]`, xyxy in output pixels. A pixel is set
-    where the bilinear sample, with zeros beyond the mask's edge, is at least `threshold`. An empty
-    or non-finite box gives an empty mask. The other arguments are those of `decode_masks`.
+    Returns:
+        For `"bool"`, the masks `[..., n, H, W]`. For `"packed"`, `numpy.packbits` of those along
+        `W`. For `"labels"`, int32 `[..., H, W]` that holds 1 + the lowest instance that covers each
+        pixel, or 0. For `"rle"`, a `RunLengths`.
+
+    Examples:
+        >>> print(jaxops.paste_masks(jnp.array([[[1.0, 0.0]]]), [[1, 0, 5, 1]], (1, 6)).astype(int))
+        [[[0 1 1 0 0 0]]]
     """
     caller = "paste_masks"
     masks = _arguments.array(caller, "masks", masks)
@@ -77,21 +96,21 @@ def paste_masks(
         raise TypeError(f"{caller}: masks must be real, got dtype {masks.dtype}")
     if masks.ndim < 3:
         raise ValueError(f"{caller}: masks must have shape [..., n, mh, mw], got {masks.shape}")
-    _arguments.image_size(caller, masks.shape[-2:], "the size of the masks")
+    _arguments.static_size(caller, masks.shape[-2:], "the size of the masks")
     masks = masks if masks.dtype in FLOATS else masks.astype("float32")
     wide = sum_dtype(masks.dtype)
-    corners = _arguments.rectangles(caller, "boxes", _arguments.reals(caller, "boxes", boxes, wide))
+    corners = _arguments.boxes(caller, "boxes", boxes, wide)
     if corners.shape[:-1] != masks.shape[:-2]:
         raise ValueError(
             f"{caller}: there must be one box for each mask, so shape {(*masks.shape[:-2], 4)}, "
             f"got {corners.shape}"
         )
-    level = _canvas.static_number(caller, "threshold", threshold)
+    level = _arguments.static_number(caller, "threshold", threshold)
     if not level > 0:
         raise ValueError(f"{caller}: threshold must be positive, got {level}")
-    canvas = _canvas.checked(caller, size, output, max_runs)
-    sizes = _canvas.image_sizes(caller, image_size, canvas, masks.shape[:-3])
-    results = paste.paste_masks(
+    canvas = canvas_arguments.checked(caller, size, output, max_runs)
+    sizes = canvas_arguments.image_sizes(caller, image_size, canvas, masks.shape[:-3])
+    results = primitive.paste_masks(
         masks,
         corners,
         sizes,
@@ -99,4 +118,4 @@ def paste_masks(
         threshold=max(level, float(jnp.finfo(wide).tiny)),  # any less would be flushed to zero
         implementation=chosen_implementation(caller, implementation),
     )
-    return _canvas.wrapped(canvas, results, sizes)
+    return canvas_arguments.wrapped(canvas, results, sizes)

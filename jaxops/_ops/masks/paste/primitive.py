@@ -33,12 +33,10 @@ def _paste_one(
 
 
 def _paste_lax(
-    masks: jax.Array, boxes: jax.Array, image_sizes: jax.Array, *, canvas: Canvas, threshold: float
+    masks: jax.Array, boxes: jax.Array, image_size: jax.Array, *, canvas: Canvas, threshold: float
 ) -> list[jax.Array]:
     paste = jax.vmap(functools.partial(_paste_one, size=canvas.size, threshold=threshold))
-    return draw(
-        lambda m, b, _: paste(m, b), canvas, (masks, boxes), (), image_sizes, boxes.shape[:-1]
-    )
+    return draw(paste, canvas, (masks, boxes), image_size)
 
 
 paste_masks = Op(
@@ -51,5 +49,6 @@ paste_masks = Op(
     ),
     multiple_results=True,
     keeps_weak_type=False,
+    lax_form_is_unbatched=True,
 )
 paste_masks.def_constant()

@@ -1,5 +1,7 @@
 """Padding."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from typing import get_args
@@ -9,7 +11,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import chosen_implementation
 from jaxops._core.op import MAX_BYTES, require_addressable
 from jaxops._ops.movement.index_map import period_of
 from jaxops._ops.movement.pad.constant_pad import constant_pad, padded_shape
@@ -24,15 +26,7 @@ from jaxops.typing import (
     Pads,
 )
 
-_MODES = get_args(PadMode)
-_ALIASES: dict[PadMode, PadMode] = {"edge": "replicate", "wrap": "circular"}
-
 Pair = tuple[int, int]
-
-
-def checked_mode(caller: str, mode: PadMode) -> PadMode:
-    mode = _arguments.choice(caller, "mode", mode, _MODES)
-    return _ALIASES.get(mode, mode)
 
 
 def _pair(caller: str, value: object) -> Pair:
@@ -141,26 +135,41 @@ def pad(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Pads `x`, or removes elements where a pad is negative.
+    """Pads an array, or removes elements where a pad is negative.
 
-    >>> x = jnp.array([1, 2, 3, 4])
-    >>> print(jaxops.pad(x, (2, -1), value=9))
-    [9 9 1 2 3]
-    >>> print(jaxops.pad(x, {-1: (-2, 3)}, "reflect"))
-    [3 4 3 2 1]
+    A pad that is longer than its axis repeats, as in NumPy. With mixed signs on one axis,
+    `"circular"` removes first, and the other modes pad first.
 
-    `pad` is a flat sequence in PyTorch's order (last axis first), a `(before, after)` pair for
-    every axis as in NumPy, or a dict from axes to pairs. A lone integer, or a single nested pair
-    such as `((1, 2),)`, applies to every axis.
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        pad: Static integers. A flat sequence is in PyTorch's order, last axis first. A `(before,
+            after)` pair for every axis is in NumPy's order. A dict maps axes to pairs. A lone
+            integer, or a single nested pair such as `((1, 2),)`, applies to every axis.
+        mode: `"constant"`, `"reflect"`, `"symmetric"`, `"replicate"` (or `"edge"`), or `"circular"`
+            (or `"wrap"`).
+        value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
+            and differentiated. Only `"constant"` uses it.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
 
-    `mode` is "constant", "reflect", "symmetric", "replicate" (or "edge") or "circular" (or "wrap").
-    With mixed signs on one axis, "circular" removes first and the others pad first. `value` is the
-    scalar that "constant" fills with, and may be traced, batched and differentiated. The other
-    modes ignore it.
+    Returns:
+        An array of the dtype of `x`, in which each axis is longer by `before + after`.
+
+    Examples:
+        >>> x = jnp.array([1, 2, 3, 4])
+        >>> print(jaxops.pad(x, (2, -1), value=9))
+        [9 9 1 2 3]
+        >>> print(jaxops.pad(x, {-1: (-2, 3)}, "reflect"))
+        [3 4 3 2 1]
     """
     x = _arguments.array("pad", "x", x)
     return _pad(
-        "pad", x, _pairs("pad", pad, x.ndim), checked_mode("pad", mode), value, implementation
+        "pad",
+        x,
+        _pairs("pad", pad, x.ndim),
+        _arguments.pad_mode("pad", mode),
+        value,
+        implementation,
     )
 
 
@@ -184,7 +193,9 @@ def _constant_pad_nd(
     flat = _arguments.integers(caller, "padding", padding)
     if len(flat) not in (1, 2 * spatial):
         raise ValueError(f"{caller}: padding must be 1 or {2 * spatial} integers, got {flat}")
-    pairs = _last_axis_first(flat * (2 * spatial // len(flat))) + [(0, 0)] * channels_last
+    pairs = _last_axis_first(flat * (2 * spatial // len(flat)))
+    if channels_last:
+        pairs.append((0, 0))
     return _pad(
         caller, x, [(0, 0)] * (x.ndim - len(pairs)) + pairs, "constant", value, implementation
     )
@@ -198,10 +209,25 @@ def constant_pad1d(
     data_format: DataFormat1D = "NCL",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Pads "NCL" or "NLC" data by an integer or `[left, right]`. The batch axis may be missing.
+    """Pads sequences with a constant, as PyTorch's `ConstantPad1d` does.
 
-    >>> print(jaxops.constant_pad1d(jnp.array([[1, 2]]), [1, 2], value=7))
-    [[7 1 2 7 7]]
+    Args:
+        x: An array of any dtype, with the axes that `data_format` names. The batch axis may be
+            missing. It may be traced.
+        padding: One static integer for every side, or `[left, right]`, in either format. A negative
+            one removes elements.
+        value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
+            and differentiated.
+        data_format: `"NCL"` for channels first, or `"NLC"` for channels last.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        The padded array, with the dtype and the format of `x`.
+
+    Examples:
+        >>> print(jaxops.constant_pad1d(jnp.array([[1, 2]]), [1, 2], value=7))
+        [[7 1 2 7 7]]
     """
     return _constant_pad_nd(get_args(DataFormat1D), x, padding, value, data_format, implementation)
 
@@ -214,10 +240,25 @@ def constant_pad2d(
     data_format: DataFormat2D = "NCHW",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Pads "NCHW" or "NHWC" data by an integer or `[left, right, top, bottom]`.
+    """Pads images with a constant, as PyTorch's `ConstantPad2d` does.
 
-    >>> jaxops.constant_pad2d(jnp.ones((4, 5, 3)), [1, 1, 0, 2], data_format="NHWC").shape
-    (6, 7, 3)
+    Args:
+        x: An array of any dtype, with the axes that `data_format` names. The batch axis may be
+            missing. It may be traced.
+        padding: One static integer for every side, or `[left, right, top, bottom]`, in either
+            format. A negative one removes elements.
+        value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
+            and differentiated.
+        data_format: `"NCHW"` for channels first, or `"NHWC"` for channels last.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        The padded array, with the dtype and the format of `x`.
+
+    Examples:
+        >>> jaxops.constant_pad2d(jnp.ones((4, 5, 3)), [1, 1, 0, 2], data_format="NHWC").shape
+        (6, 7, 3)
     """
     return _constant_pad_nd(get_args(DataFormat2D), x, padding, value, data_format, implementation)
 
@@ -230,9 +271,24 @@ def constant_pad3d(
     data_format: DataFormat3D = "NCDHW",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Pads "NCDHW" or "NDHWC" data by an integer or `[left, right, top, bottom, front, back]`.
+    """Pads volumes with a constant, as PyTorch's `ConstantPad3d` does.
 
-    >>> jaxops.constant_pad3d(jnp.ones((2, 3, 4, 5, 6)), [1, 1, 0, 0, 2, -1]).shape
-    (2, 3, 5, 5, 8)
+    Args:
+        x: An array of any dtype, with the axes that `data_format` names. The batch axis may be
+            missing. It may be traced.
+        padding: One static integer for every side, or `[left, right, top, bottom, front, back]`, in
+            either format. A negative one removes elements.
+        value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
+            and differentiated.
+        data_format: `"NCDHW"` for channels first, or `"NDHWC"` for channels last.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        The padded array, with the dtype and the format of `x`.
+
+    Examples:
+        >>> jaxops.constant_pad3d(jnp.ones((2, 3, 4, 5, 6)), [1, 1, 0, 0, 2, -1]).shape
+        (2, 3, 5, 5, 8)
     """
     return _constant_pad_nd(get_args(DataFormat3D), x, padding, value, data_format, implementation)

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._core.batching import Batcher
 from jaxops._core.elements import is_whole_bytes, moves_bits
-from jaxops._core.op import Batcher, Op, Shape, is_linear, type_of
+from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.movement import index_map
 
 Pads = tuple[tuple[int, int], ...]

@@ -1,5 +1,7 @@
 """Slices at traced starts that may hang over an edge."""
 
+from __future__ import annotations
+
 import functools
 
 import jax
@@ -8,12 +10,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments import Operand
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import Operand, chosen_implementation
 from jaxops._core.op import require_addressable
 from jaxops._ops.movement.index_map import period_of
-from jaxops._ops.movement.pad.api import checked_mode
-from jaxops._ops.movement.padded_slice import primitive as primitives
+from jaxops._ops.movement.padded_slice import primitive
 from jaxops.typing import Axes, Implementation, Integers, PadMode
 
 _CALLER = "padded_slice"
@@ -53,7 +53,7 @@ def _bind(
     near = [_reduced(starts[i], x.shape[axes[i]], sizes[i], mode) for i in order]
     by_axis = dict(zip(axes, sizes, strict=True))
     trailing = tuple(by_axis.get(axis) for axis in range(min(axes), x.ndim))
-    return primitives.padded_slice(
+    return primitive.padded_slice(
         x, *near, fill, sizes=trailing, mode=mode, implementation=implementation
     )
 
@@ -68,19 +68,35 @@ def padded_slice(
     value: ArrayLike = 0,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """A slice of static `sizes`, at `starts` that may be traced, of `x` padded without end.
+    """Takes a slice of a fixed size at a traced position, and pads whatever lies outside the array.
 
-    >>> print(jaxops.padded_slice(jnp.arange(10), 8, 4))
-    [8 9 0 0]
-    >>> patch = lambda start: jaxops.padded_slice(jnp.arange(10), start, 3, mode="reflect")
-    >>> print(jax.vmap(patch)(jnp.array([-2, 8])))
-    [[2 1 0]
-     [8 9 8]]
+    `lax.dynamic_slice` would shift such a slice back inside. Under `vmap`, an array that the batch
+    elements share is not copied.
 
-    A negative start lies before the first element. `axes=None` means the last `len(sizes)` axes.
-    `mode` and `value` are as for `pad`. Under `vmap`, examples that share `x` do not copy it.
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        starts: An integer for each sliced axis, which may be traced. A negative start lies before
+            the first element.
+        sizes: The static length of the slice along each sliced axis.
+        axes: The static axes to slice. None means the last `len(sizes)` axes.
+        mode: How the array continues beyond its edges. The choices are those of `pad`.
+        value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
+            and differentiated. Only `"constant"` uses it.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        An array of the dtype of `x`, with `sizes` along `axes`.
+
+    Examples:
+        >>> print(jaxops.padded_slice(jnp.arange(10), 8, 4))
+        [8 9 0 0]
+        >>> patch = lambda start: jaxops.padded_slice(jnp.arange(10), start, 3, mode="reflect")
+        >>> print(jax.vmap(patch)(jnp.array([-2, 8])))
+        [[2 1 0]
+         [8 9 8]]
     """
-    x, mode = _arguments.array(_CALLER, "x", x), checked_mode(_CALLER, mode)
+    x, mode = _arguments.array(_CALLER, "x", x), _arguments.pad_mode(_CALLER, mode)
     sizes = _arguments.integers(_CALLER, "sizes", sizes)
     if any(size < 0 for size in sizes) or len(sizes) > x.ndim:
         raise ValueError(

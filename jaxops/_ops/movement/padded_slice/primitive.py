@@ -12,8 +12,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxops._core.batching import Batcher
 from jaxops._core.elements import moves_bits, sum_dtype
-from jaxops._core.op import Batcher, Op, Shape, is_linear, type_of
+from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.movement import index_map
 from jaxops._ops.movement.padded_slice.patch_bins import with_bins
 

@@ -1,5 +1,7 @@
 """Slices with static bounds, and assignment to them."""
 
+from __future__ import annotations
+
 import builtins
 from collections.abc import Sequence
 from typing import overload
@@ -8,7 +10,7 @@ import jax
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments import chosen_implementation
 from jaxops._ops.movement.slice import slice_update as update_primitives
 from jaxops._ops.movement.slice import strided_slice as primitives
 from jaxops._ops.movement.slice.strided_slice import Selection, Stride
@@ -100,16 +102,30 @@ def strided_slice(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array | list[jax.Array]:
-    """Applies `starts[i]:ends[i]:strides[i]` to each `axes[i]`, by Python's rules.
+    """Takes the slice `starts[i]:ends[i]:strides[i]` of each axis `axes[i]`, by Python's rules.
 
-    >>> print(jaxops.strided_slice(jnp.arange(6), [0], [None], [-100], [-2]))
-    [5 3 1]
+    For starts that are traced, use `padded_slice`.
 
-    A list or tuple of arrays, of any shapes, is a tensor array. With `axes=[0]` the result is a
-    list of the selected arrays.
+    Args:
+        x: An array of any shape and dtype. It may be traced. It may also be a list or tuple of
+            arrays of any shapes (Paddle's tensor array), which is sliced with `axes=[0]`.
+        axes: The distinct axes to slice, which are static and may be negative.
+        starts: A static integer or None for each of `axes`, as in a Python slice. A lone None
+            serves for every axis.
+        ends: Where each slice stops, in the same form.
+        strides: Each slice's step, in the same form. It may be negative, but not zero.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
 
-    >>> print(*jaxops.strided_slice([jnp.ones(1), jnp.ones(2), jnp.ones(3)], 0, 0, None, 2))
-    [1.] [1. 1. 1.]
+    Returns:
+        The selected elements, with the rank and the dtype of `x`. For a list of arrays, a list of
+        the selected arrays.
+
+    Examples:
+        >>> print(jaxops.strided_slice(jnp.arange(6), [0], [None], [-100], [-2]))
+        [5 3 1]
+        >>> print(*jaxops.strided_slice([jnp.ones(1), jnp.ones(2), jnp.ones(3)], 0, 0, None, 2))
+        [1.] [1. 1. 1.]
     """
     caller = "strided_slice"
     implementation = chosen_implementation(caller, implementation, x)
@@ -127,10 +143,21 @@ def strided_slice(
 def slice(
     x: ArrayLike, slice_tup_list: Slices, *, implementation: Implementation | None = None
 ) -> jax.Array:
-    """Applies one `(start, stop, step)` or Python `slice` to each leading axis.
+    """Takes a slice of each leading axis, as OneFlow's `slice` does.
 
-    >>> print(jaxops.slice(jnp.arange(6).reshape(2, 3), [(1, None, None), slice(None, None, -1)]))
-    [[5 4 3]]
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        slice_tup_list: A static `(start, stop, step)` or Python `slice` for each leading axis.
+            Later axes stay whole.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        The selected elements, with the rank and the dtype of `x`.
+
+    Examples:
+        >>> print(jaxops.slice(jnp.arange(6).reshape(2, 3), [(1, None, None), slice(None, None, -1)]))
+        [[5 4 3]]
     """
     x = _arguments.array("slice", "x", x)
     bounds: dict[int, Sequence[object]] = {}
@@ -169,12 +196,28 @@ def slice_update(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """`x` with a `strided_slice` of it replaced by `value`, which is broadcast and cast to fit.
+    """Returns an array with one of its slices replaced, as `x[...] = value` would leave it.
 
-    >>> print(jaxops.slice_update(jnp.zeros(5, int), jnp.array([1, 2, 3]), 0, None, None, -2))
-    [3 0 2 0 1]
+    It is differentiable in both `x` and `value`, and works in place when `x` is donated.
 
-    It is differentiable in both, and works in place when `x` is donated.
+    Args:
+        x: An array of any shape and dtype. It may be traced.
+        value: An array, a number or a nested list, which is broadcast to the slice's shape and cast
+            to the dtype of `x`. It may be traced.
+        axes: The distinct axes to slice, which are static and may be negative.
+        starts: A static integer or None for each of `axes`, as in a Python slice. A lone None
+            serves for every axis.
+        ends: Where each slice stops, in the same form.
+        strides: Each slice's step, in the same form. It may be negative, but not zero.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        An array with the shape and the dtype of `x`.
+
+    Examples:
+        >>> print(jaxops.slice_update(jnp.zeros(5, int), jnp.array([1, 2, 3]), 0, None, None, -2))
+        [3 0 2 0 1]
     """
     caller = "slice_update"
     x = _arguments.array(caller, "x", x)

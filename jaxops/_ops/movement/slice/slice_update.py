@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._core.batching import Batcher
 from jaxops._core.elements import is_whole_bytes, moves_bits
 from jaxops._core.lowering import CustomCall
-from jaxops._core.op import Batcher, Op, is_linear, type_of
+from jaxops._core.op import Op, is_linear, type_of
 from jaxops._ops.movement.index_map import too_many_axes
 from jaxops._ops.movement.slice.strided_slice import (
     Selection,

@@ -1,0 +1,30 @@
+"""Pickles name classes and functions by their modules, and must load in every later release."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import jaxops
+from tests.support import ROOT, python_output
+
+STORED = ROOT / "tests/data/first_layout.pickle"
+
+
+def test_a_pickle_from_the_first_layout_of_the_package():
+    stored = pickle.loads(STORED.read_bytes())
+    assert type(stored["runs"]) is jaxops.RunLengths and type(stored["kept"]) is jaxops.Kept
+    assert stored["runs"].to_coco() == [{"size": [3, 3], "counts": "013000"}]
+    assert np.array_equal(stored["kept"], [[1, -1], [True, False]])
+    assert len(stored["public"]) == 33
+    assert all(member is getattr(jaxops, name) for name, member in stored["public"].items())
+
+
+def test_it_loads_where_jaxops_has_not_been_imported():
+    script = f"import pickle; print(pickle.load(open({str(STORED)!r}, 'rb'))['kept'].indices)"
+    assert python_output("-c", script) == "[ 1 -1]\n"
+
+
+@pytest.mark.parametrize("member", [jaxops.Kept, jaxops.RunLengths, jaxops.nms])
+def test_a_new_pickle_names_only_the_package(member):
+    assert pickle.dumps(member, 0).startswith(f"cjaxops\n{member.__name__}\n".encode())

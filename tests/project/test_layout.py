@@ -1,0 +1,59 @@
+"""The rules of docs/development.md on what may import or include what."""
+
+import ast
+import re
+
+from tests.support import ROOT
+
+LAYERS = ["typing", "_core", "_arguments", "_ops"]
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def may_import(folder, name):
+    """`folder` holds the importing module, and `name` is what it imports. Both are below jaxops."""
+    if not name or name[0] == "_version" or name == ["_ops"]:
+        return True
+    if folder[0] != "_ops" or name[0] != "_ops":
+        return LAYERS.index(name[0]) <= LAYERS.index(folder[0])
+    # An operation has its own folder and those above it, and no sibling's.
+    home = ROOT.joinpath("jaxops", *name)
+    while not home.is_dir():
+        home = home.parent
+    return ROOT.joinpath("jaxops", *folder).is_relative_to(home)
+
+
+def test_the_direction_of_imports():
+    package = ROOT / "jaxops"
+    imports = [
+        (path.relative_to(package), name)
+        for path in package.glob("*/**/*.py")
+        for name in imported(path)
+    ]
+    own = [(path, name[1:]) for path, name in imports if name[0] == "jaxops"]
+    assert [(path, name) for path, name in own if not may_import(path.parent.parts, name)] == []
+    assert {path.name for path, name in own if not name} == {"self_check.py"}
+    assert {path.parts[0] for path, name in imports if "interpreters" in name} == {"_core"}
+
+
+def test_the_rule_refuses_what_it_should():
+    crop = ["_ops", "masks", "crop"]
+    assert may_import(crop, ["_ops", "masks", "windows", "windows_of"])
+    assert not may_import(crop, ["_ops", "masks", "paste", "api"])
+    assert not may_import(crop, ["_ops", "detection", "iou"])
+    assert not may_import(["_core"], ["_arguments", "array"])
+
+
+def test_a_kernel_includes_no_other_plans_files():
+    native = ROOT / "xla_ffi"
+    plan = re.compile(r"(?:plans|kernels)/(\w+)")
+    for path in [*native.glob("*/kernels/**/*.*"), *native.glob("plans/*")]:
+        names = plan.findall(" ".join(re.findall(r'#include "(.*)"', path.read_text())))
+        assert set(names) <= set(plan.findall(str(path.relative_to(native)))), path
