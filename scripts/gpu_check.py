@@ -100,7 +100,7 @@ def main() -> int:
     plan = stages(options.report, None if options.rehearse else find_gpu())
     plan["benchmarks"].command.extend(for_benchmarks)
     options.report.mkdir(parents=True, exist_ok=True)
-    summary = ["A rehearsal: nothing ran on a GPU"] * options.rehearse
+    summary = ["A rehearsal: nothing ran on a GPU"] if options.rehearse else []
     for name in (name for name in names if name in options.stages):
         began = time.monotonic()
         outcome = run(plan[name], options.report / f"{name}.log", options.patience)

@@ -62,7 +62,7 @@ class Entry:
 
     def programs(self):
         """Functions that between them reach every target that this entry has."""
-        return [self.function, *[self.gradient, self.tangent] * bool(self.floats)]
+        return [self.function, self.gradient, self.tangent] if self.floats else [self.function]
 
     def gradient(self, *arguments):
         """Of the sum of squares of the result, so that the forward call is needed too."""
@@ -95,6 +95,7 @@ def shrink_head(protos, coeffs, windows, *truth):
 ON_LOGITS = {"linear": False, "dtypes": FLOATS, "shrink": shrink_head}
 IMAGE, HEAD = real(HEIGHT, WIDTH, CHANNELS), real(INSTANCES, CHANNELS)
 PAIRS = [(2, -1), (3, 12), (0, 0)]
+ANY_SIDES = {buffer: [-3, -2] for buffer in (2, 3, 4)}  # of two levels, and of the bins
 BOX = np.s_[::2, 8:1:-3]
 
 ENTRIES = [
@@ -122,6 +123,7 @@ ENTRIES = [
         lambda x: jaxops.pad(x, PAIRS, "reflect"),
         lambda x: oracle.pad(x, PAIRS, "reflect"),
         (IMAGE,),
+        free_extents={"remap": {0: [-2, -1], 2: [-2, -1]}, "fold": {0: [-2, -1], 1: [-2, -1]}},
     ),
     Entry(
         "strided_slice",
@@ -156,6 +158,7 @@ ENTRIES = [
         lambda x, s: np.stack([oracle.padded_slice(x, [at], [3], [0], "circular") for at in s]),
         (real(26, 2), whole(-30, 30, 18)),
         partitions=False,
+        free_extents={"binned_fold": {0: [-2, -1], 4: [-2, -1]}},
     ),
     Entry(
         "assemble_masks",
@@ -164,6 +167,7 @@ ENTRIES = [
         (IMAGE, HEAD, windows),
         floats=2,
         transposable=jaxops.assemble_masks,
+        free_extents={"assemble_coeffs_transpose": {4: [-3]}},
         **ON_LOGITS,
     ),
     Entry(
@@ -172,6 +176,11 @@ ENTRIES = [
         oracle.mask_bce,
         (IMAGE, HEAD, windows, whole(0, 3, HEIGHT, WIDTH), whole(0, 3, INSTANCES)),
         floats=2,
+        free_extents={
+            "mask_bce": {6: [-2]},
+            "mask_bce_tangent": {8: [-2]},
+            "mask_bce_gradient": {8: [-3]},
+        },
         **ON_LOGITS,
     ),
     Entry(
@@ -180,6 +189,7 @@ ENTRIES = [
         lambda p, c, w: oracle.decode_values(p, c, w, (12, 20), "before") > 0,
         (IMAGE, HEAD, windows),
         floats=0,
+        free_extents={"decode": {0: [-3, -2]}},
         **ON_LOGITS,
     ),
     Entry(
@@ -196,6 +206,7 @@ ENTRIES = [
         floats=0,
         dtypes=FLOATS,
         shrink=lambda *arguments: [*shrink_head(*arguments[:3]), arguments[3] // 4],
+        free_extents={"decode_v2": {0: [-3, -2], 4: [-1]}},
     ),
     Entry(
         "paste_masks",
@@ -206,6 +217,7 @@ ENTRIES = [
         floats=0,
         dtypes=FLOATS,
         shrink=lambda masks, boxes: [masks[:, :1], boxes[:, :1]],
+        free_extents={"paste": {0: [-2, -1]}},
     ),
     Entry(
         "encode_rle",
@@ -217,6 +229,10 @@ ENTRIES = [
         floats=0,
         dtypes=("float32",),
         shrink=lambda masks, sizes: [masks[:, :1, :2, :2], sizes],
+        free_extents={
+            "encode_rle": {0: [-2, -1], 2: [-1]},
+            "encode_rle_v2": {0: [-2, -1], 2: [-1], 4: [-2]},
+        },
     ),
     Entry(
         "nms",
@@ -241,6 +257,7 @@ ENTRIES = [
         loops=True,
         dtypes=FLOATS,
         shrink=lambda f, g, b, k: [f[:, :2, :2], g[:, :1, :1], b[:, :1], k[:, :1]],
+        free_extents={"roi_align": ANY_SIDES, "roi_align_transpose": ANY_SIDES},
     ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}

@@ -57,9 +57,7 @@ def use_implementation(name: Implementation | None) -> AbstractContextManager[An
     Args:
         name: `"ffi"` for the kernels, `"xla"` for plain `lax` operations, or `"auto"` for the
             faster inside a model. None restores the process's default. That is the variable
-            `JAXOPS_implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or
-            `"auto"`. None takes the default, which `use_implementation` sets.EMENTATION`, or
-            without it, a kernel wherever there is one.
+            `JAXOPS_IMPLEMENTATION`, or without it, a kernel wherever there is one.
 
     Returns:
         A context manager.

@@ -16,7 +16,8 @@ def export_checks() -> list[jax.export.DisabledSafetyCheck]:
 
     Examples:
         >>> border = jax.jit(lambda x: jaxops.pad(x, (1, 1)))
-        >>> exported = jax.export.export(border, disabled_checks=jaxops.export_checks())(jnp.ones(2))
+        >>> export = jax.export.export(border, disabled_checks=jaxops.export_checks())
+        >>> exported = export(jnp.ones(2))
         >>> print(exported.call(jnp.ones(2)))
         [0. 1. 1. 0.]
     """

@@ -60,9 +60,8 @@ def faults(launches, budget):
     used = Budget(*(sum(getattr(each, count) for each in launches) for count in Budget._fields))
     blocks = max(launch.blocks for launch in launches)
     is_over = used.chain > budget.chain or used.barriers > budget.barriers
-    return [f"{used} is over {budget}"] * is_over + [f"{blocks} blocks"] * (
-        blocks < MULTIPROCESSORS
-    )
+    found = [f"{used} is over {budget}"] if is_over else []
+    return found if blocks >= MULTIPROCESSORS else [*found, f"only {blocks} blocks"]
 
 
 @pytest.mark.parametrize("suite", BENCHMARKS)

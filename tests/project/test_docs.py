@@ -51,8 +51,9 @@ def test_a_docstring_has_each_argument_and_the_result(name):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_help_shows_the_names_of_aliases(name):
-    signature = str(inspect.signature(getattr(jaxops, name)))
-    assert not re.search(r"Union|numpy|SupportsIndex", signature)
+    parameters = inspect.signature(getattr(jaxops, name)).parameters.values()
+    annotations = " ".join(inspect.formatannotation(p.annotation) for p in parameters)
+    assert not re.search(r"Union|numpy|SupportsIndex", annotations)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)

@@ -142,7 +142,8 @@ def box_mask(
         `[..., height, width, n]`, which is 1 inside each box and 0 outside.
 
     Examples:
-        >>> print(jaxops.box_mask([[0.25, 0.0, 0.75, 0.5]], (2, 4), padding=0, dtype="int32")[..., 0])
+        >>> boxes = [[0.25, 0.0, 0.75, 0.5]]
+        >>> print(jaxops.box_mask(boxes, (2, 4), padding=0, dtype="int32")[..., 0])
         [[0 1 1 0]
          [0 0 0 0]]
     """

@@ -84,7 +84,8 @@ def crop(
         An array with the shape and the dtype of `masks`.
 
     Examples:
-        >>> print(jaxops.crop(jnp.ones((2, 4, 1), int), [[0.25, 0.0, 0.75, 0.5]], padding=0)[..., 0])
+        >>> boxes = [[0.25, 0.0, 0.75, 0.5]]
+        >>> print(jaxops.crop(jnp.ones((2, 4, 1), int), boxes, padding=0)[..., 0])
         [[0 1 1 0]
          [0 0 0 0]]
     """

@@ -57,7 +57,8 @@ def with_bins(
         offsets = jnp.zeros(bins + 1, "int32").at[keys + 1].add(1).cumsum(dtype="int32")
         return [patches, *starts, order, offsets]
 
-    attributes = {**call.attributes, "bin_width": [widths[a] * (a in binned) for a in axes]}
+    bin_widths = [widths[a] if a in binned else 0 for a in axes]
+    attributes = {**call.attributes, "bin_width": bin_widths}
     return dataclasses.replace(
         call, on_cuda=CustomCall("jaxops_binned_fold_v1", attributes, operands=operands)
     )

@@ -156,7 +156,8 @@ def slice(
         The selected elements, with the rank and the dtype of `x`.
 
     Examples:
-        >>> print(jaxops.slice(jnp.arange(6).reshape(2, 3), [(1, None, None), slice(None, None, -1)]))
+        >>> x = jnp.arange(6).reshape(2, 3)
+        >>> print(jaxops.slice(x, [(1, None, None), slice(None, None, -1)]))
         [[5 4 3]]
     """
     x = _arguments.array("slice", "x", x)
