@@ -9,7 +9,7 @@ import pytest
 
 from jaxops._core import native
 from tests.catalog import ENTRIES
-from tests.cuda_on_host import PREFIX, lowered_as_for_cuda
+from tests.cuda_on_host import PREFIX, lowered_as_for_cuda, using
 
 F32, I32 = "float32", "int32"
 PROTOS, COEFFS, WINDOWS, MASKS = ((4, 5, 3), F32), ((2, 3), F32), ((2, 4), I32), ((2, 4, 5), F32)
@@ -64,7 +64,7 @@ def catalogue_calls():
     def lower(function, arguments):
         jax.jit(lambda *a: function(*a)).lower(*arguments)
 
-    with mock.patch.object(jax.ffi, "ffi_lowering", recording):
+    with mock.patch.object(jax.ffi, "ffi_lowering", recording), using("ffi"):
         for entry in ENTRIES:
             with lowered_as_for_cuda():
                 for function in entry.programs():

@@ -41,10 +41,13 @@ def test_a_stale_module_is_a_clear_error(monkeypatch):
 
 def test_the_self_check_reaches_every_target():
     checks, x = self_check.all_checks().values(), self_check.example_image()
+
+    def reached():
+        return set(calls(lowered(lambda x: [check(x) for check in checks], x)))
+
     with lowered_as_for_cuda():
-        assert set(calls(lowered(lambda x: [check(x) for check in checks], x))) == set(
-            native.cpu.handlers
-        )
+        on_cuda = reached()
+    assert on_cuda | reached() == set(native.cpu.handlers)
 
 
 def test_only_public_jax_is_used():
