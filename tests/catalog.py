@@ -259,6 +259,22 @@ ENTRIES = [
         shrink=lambda f, g, b, k: [f[:, :2, :2], g[:, :1, :1], b[:, :1], k[:, :1]],
         free_extents={"roi_align": ANY_SIDES, "roi_align_transpose": ANY_SIDES},
     ),
+    Entry(
+        "roi_align_stacked",
+        lambda f, b, i, s: jaxops.roi_align(f, b, (2, 3), image_index=i, image_size=s),
+        lambda f, b, i, s: np.float32(
+            oracle.roi_align(list(f[:, : s[0], : s[1]]), b, (2, 3), [1, 1], levels=i)
+        ),
+        (real(2, HEIGHT, WIDTH, CHANNELS), boxes, whole(-1, 2, INSTANCES), image_size),
+        resamples=True,
+        loops=True,
+        dtypes=FLOATS,
+        shrink=lambda f, b, i, s: [f[:, :, :2, :2], b[:, :1], i[:, :1], s],
+        free_extents={
+            "roi_align_v2": {2: [-4, -3, -2], 3: [-3, -2]},
+            "roi_align_transpose_v2": {2: [-3, -2], 3: [-4, -3, -2]},
+        },
+    ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 

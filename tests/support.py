@@ -87,9 +87,24 @@ def assert_moves_like(function, reference, shape, dtype):
     assert np.sum(np.float64(expected) * cotangent) == np.sum(np.float64(gradient) * x)
 
 
-def region_cases(op):
-    lines = (ROOT / "tests/data/region_cases.jsonl").read_text().splitlines()
+def region_cases(op, file="region_cases.jsonl"):
+    lines = (ROOT / "tests/data" / file).read_text().splitlines()
     return [case for case in map(json.loads, lines) if case["op"] == op]
+
+
+def sampling_cases(op):
+    return region_cases(op, "sampling_cases.jsonl")
+
+
+def pattern(shape):
+    """The input of the stored cases."""
+    return np.float32(np.arange(np.prod(shape, dtype=int)) * 37 % 101 / 100).reshape(shape)
+
+
+def temporary_mib(function, *arguments):
+    """XLA's own figure. A shape stands for a float32 array."""
+    types = [jax.ShapeDtypeStruct(a, "float32") if isinstance(a, tuple) else a for a in arguments]
+    return jax.jit(function).lower(*types).compile().memory_analysis().temp_size_in_bytes / 2**20
 
 
 def run_python(*arguments, cwd=ROOT, timeout=300, **environment):

@@ -37,7 +37,9 @@
   TARGET(nms_v1, plan_nms)                                    \
   TARGET(nms_v2, plan_nms_in_rounds)                          \
   TARGET(roi_align_v1, plan_roi_align)                        \
-  TARGET(roi_align_transpose_v1, plan_roi_align_transpose)
+  TARGET(roi_align_v2, plan_roi_align_with_sources)           \
+  TARGET(roi_align_transpose_v1, plan_roi_align_transpose)    \
+  TARGET(roi_align_transpose_v2, plan_roi_align_transpose_with_sources)
 
 namespace jaxops {
 

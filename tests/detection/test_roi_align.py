@@ -9,13 +9,9 @@ from jax.sharding import PartitionSpec as P
 import jaxops
 from tests import oracle
 from tests.contracts.test_sharding import KINDS, make_mesh, run_sharded
-from tests.support import assert_same_bits, python_output, region_cases
+from tests.support import assert_same_bits, pattern, python_output, region_cases, temporary_mib
 
 TOLERANCES = {"float64": 1e-12, "bfloat16": 2e-2, "float16": 2e-3}
-
-
-def pattern(shape):
-    return np.float32(np.arange(np.prod(shape)) * 37 % 101 / 100).reshape(shape)
 
 
 def with_transpose(function, features, cotangent):
@@ -253,6 +249,42 @@ print(digest.hexdigest())
 """
     digests = {python_output("-c", script, NPROC=str(n), PJRT_NPROC=str(n)) for n in (1, 2, 7)}
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("channels", [1, 19, 40])
+def test_the_gradient_of_large_boxes_with_few_samples(implementation, channels):
+    """Most tiles lie between the samples, and some samples lie on the edges of tiles."""
+    rng, size = np.random.default_rng(0), (150, 700)
+    boxes = np.concatenate([random_boxes(rng, (30,), size), np.float32([[0, 0, 512, 128]])])
+    cotangent = rng.standard_normal((31, 2, 4, channels), "f")
+    pool = functools.partial(jaxops.roi_align, boxes=boxes, output_size=(2, 4), sampling_ratio=1)
+    _, gradient = with_transpose(pool, np.zeros((*size, channels), "f"), cotangent)
+    (expected,) = oracle.roi_align_transpose(cotangent, [size], boxes, ratio=1)
+    np.testing.assert_allclose(gradient, expected, atol=5e-4)
+
+
+def test_the_mean_of_a_very_large_box(implementation):
+    pooled = jaxops.roi_align(np.full((2000, 2000, 1), 0.7, "f"), [[0, 0, 2000, 2000]], 1)
+    assert pooled.item() == pytest.approx(0.7, rel=1e-4)
+
+
+def test_an_enlargement_to_more_bins_than_a_block_has(implementation):
+    features, boxes = pattern((9, 12, 3)), np.float32([[-1, 0.5, 12, 8]])
+    cotangent = pattern((1, 301, 450, 3))
+    pool = functools.partial(jaxops.roi_align, boxes=boxes, output_size=(301, 450))
+    pooled, gradient = with_transpose(pool, features, cotangent)
+    np.testing.assert_allclose(pooled, oracle.roi_align([features], boxes, (301, 450)), atol=1e-5)
+    (expected,) = oracle.roi_align_transpose(cotangent, [(9, 12)], boxes)
+    np.testing.assert_allclose(gradient, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("batch", "bins"), [((), 2048), ((64,), 256)])
+def test_the_gradient_of_an_enlargement_holds_less_than_its_bins(implementation, batch, bins):
+    def gradient(cotangent, boxes):
+        features = jnp.zeros((*batch, bins // 4, bins // 4, 3))
+        return with_transpose(lambda f: jaxops.roi_align(f, boxes, bins), features, cotangent)[1]
+
+    assert temporary_mib(gradient, (*batch, 1, bins, bins, 3), (*batch, 1, 4)) < 48
 
 
 def test_pyramid_levels():

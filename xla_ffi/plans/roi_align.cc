@@ -8,8 +8,9 @@ int32_t roi_side(int64_t side) {
   return int32_t(side);
 }
 
-RoiPlan read_plan(const Call& call, std::span<const Buffer> maps, const Buffer& pooled) {
-  const Buffer &regions = call.operands[0], &box_levels = call.operands[1];
+RoiPlan read_plan(const Call& call, std::span<const Buffer> maps, const Buffer& pooled,
+                  bool has_sources) {
+  const Buffer &regions = call.operands[0], &sources = call.operands[1];
   require(!maps.empty() && maps.size() <= kMaxLevels, "there must be from 1 to 32 levels");
   const DType dtype = maps[0].dtype;
   const bool is_bytes = dtype == DType::kU8 || dtype == DType::kBool;
@@ -20,42 +21,60 @@ RoiPlan read_plan(const Call& call, std::span<const Buffer> maps, const Buffer& 
   const int64_t n = pooled.from_end(4), channels = pooled.from_end(1);
   require(regions.is(sum_dtype(dtype), batch, {n, 4}),
           "regions must have shape [..., n, 4], in at least float32");
-  require(box_levels.is(DType::kS32, batch, {n}), "levels must be int32 of shape [..., n]");
+  if (has_sources) {
+    require(sources.is(DType::kS32, batch, {n, kRoiSourceFields}),
+            "sources must be int32 of shape [..., n, 4]");
+  } else {
+    require(sources.is(DType::kS32, batch, {n}), "levels must be int32 of shape [..., n]");
+  }
+  const bool is_stacked = has_sources && maps[0].rank() == pooled.rank();
   RoiPlan plan{.dtype = dtype,
                .batch = element_count(batch),
                .count = n,
                .channels = channels,
+               .stack = is_stacked ? maps[0].from_end(4) : 1,
                .bin_rows = roi_side(pooled.from_end(3)),
                .bin_columns = roi_side(pooled.from_end(2)),
                .sampling_ratio = call.choice("sampling_ratio", kMaxSamplingRatio + 1),
                .regions = regions.data,
-               .box_levels = static_cast<const int32_t*>(box_levels.data),
+               .sources = static_cast<const int32_t*>(sources.data),
+               .source_fields = has_sources ? kRoiSourceFields : 1,
                .pooled = pooled.data,
                .level_count = 0,
                .levels = {}};
   for (const Buffer& map : maps) {
-    require(map.rank() >= 3 && map.is(dtype, batch, {map.from_end(3), map.from_end(2), channels}),
-            "maps must have one dtype, and shapes [..., h, w, c]");
-    plan.levels[plan.level_count++] = {map.data, roi_side(map.from_end(3)),
-                                       roi_side(map.from_end(2))};
+    require(map.rank() >= 3, "maps must have shapes [..., h, w, c]");
+    const int64_t height = map.from_end(3), width = map.from_end(2);
+    require(is_stacked ? map.is(dtype, batch, {plan.stack, height, width, channels})
+                       : map.is(dtype, batch, {height, width, channels}),
+            "maps must have one dtype, and shapes that differ only in h and w");
+    plan.levels[plan.level_count++] = {map.data, roi_side(height), roi_side(width)};
   }
   // A plan that pools nothing has no boxes.
   if (plan.pooled_per_box() == 0) plan.count = 0;
   return plan;
 }
 
-}  // namespace
-
-RoiAlignPlan plan_roi_align(const Call& call) {
+RoiAlignPlan pooling(const Call& call, bool has_sources) {
   call.require_arity(greater<size_t>(call.operands.size(), 3), 1);
-  return {read_plan(call, std::span(call.operands).subspan(2), call.results[0])};
+  return {read_plan(call, std::span(call.operands).subspan(2), call.results[0], has_sources)};
 }
 
-RoiTransposePlan plan_roi_align_transpose(const Call& call) {
+RoiTransposePlan spreading(const Call& call, bool has_sources) {
   call.require_arity(3, call.results.size());
-  const RoiPlan plan = read_plan(call, call.results, call.operands[2]);
+  const RoiPlan plan = read_plan(call, call.results, call.operands[2], has_sources);
   require(is_float(plan.dtype), "maps must be floats");
   return {plan};
+}
+
+}  // namespace
+
+RoiAlignPlan plan_roi_align(const Call& call) { return pooling(call, false); }
+RoiAlignPlan plan_roi_align_with_sources(const Call& call) { return pooling(call, true); }
+
+RoiTransposePlan plan_roi_align_transpose(const Call& call) { return spreading(call, false); }
+RoiTransposePlan plan_roi_align_transpose_with_sources(const Call& call) {
+  return spreading(call, true);
 }
 
 }  // namespace jaxops

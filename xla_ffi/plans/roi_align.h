@@ -107,48 +107,89 @@ struct RoiLevel {
   int32_t height, width;
 };
 
+// What the second version of the targets says of each box. The first has the level alone.
+enum RoiSourceField { kRoiLevel, kRoiMap, kRoiHeight, kRoiWidth, kRoiSourceFields };
+
 struct RoiPlan {
   DType dtype;  // of the maps
   int64_t batch, count, channels;
+  int64_t stack;  // how many maps each level has for one image of the batch
   int32_t bin_rows, bin_columns;
   int sampling_ratio;  // 0 is adaptive
 
   // For each box, x, y, width and height in pixels of its level, in the type of sums.
   const void* regions;
-  const int32_t* box_levels;
+  const int32_t* sources;
+  int source_fields;  // 1 or kRoiSourceFields
   void* pooled;
 
   int level_count;
   RoiLevel levels[kMaxLevels];
 
-  // -1 for a box that reads nothing. Boxes are numbered through the whole batch.
+  // Which of its image's maps a box reads. Boxes are numbered through the whole batch.
+  JAXOPS_INLINE int32_t place_in_stack(int64_t box) const {
+    return source_fields > 1 ? sources[box * kRoiSourceFields + kRoiMap] : 0;
+  }
+
+  // -1 for a box that reads nothing.
   template <class Real>
   JAXOPS_INLINE int level_of(int64_t box) const {
     const Real* at = static_cast<const Real*>(regions) + 4 * box;
     const bool is_finite = all_finite(at[0], at[1], at[2], at[3]);
-    const int32_t level = box_levels[box];
-    return is_finite && level >= 0 && level < level_count ? level : -1;
+    const int32_t level = sources[box * source_fields + kRoiLevel], place = place_in_stack(box);
+    const bool has_map = level >= 0 && level < level_count && place >= 0 && place < stack;
+    return is_finite && has_map ? level : -1;
   }
 
-  // `axis` is 0 for columns and 1 for rows. This and `reach` need a box that has a level.
+  // How many pixels of `map` a box sees along `axis`, which is 0 for columns and 1 for rows.
+  JAXOPS_INLINE int32_t visible(int64_t box, const RoiLevel& map, int axis) const {
+    const int32_t side = axis ? map.height : map.width;
+    if (source_fields == 1) return side;
+    return clip(sources[box * kRoiSourceFields + (axis ? kRoiHeight : kRoiWidth)], 0, side);
+  }
+
+  // This and what follows need a box that has a level.
   template <class Real>
   JAXOPS_INLINE RoiAxis axis_of(int64_t box, const RoiLevel& map, int axis) const {
     const Real* at = static_cast<const Real*>(regions) + 4 * box + axis;
-    return {at[0], at[2], axis ? bin_rows : bin_columns, axis ? map.height : map.width,
-            sampling_ratio};
+    return {at[0], at[2], axis ? bin_rows : bin_columns, visible(box, map, axis), sampling_ratio};
   }
 
   // Holds every pixel that the box reads.
   template <class Real>
   JAXOPS_INLINE Window reach(int64_t box, const RoiLevel& map) const {
     const Real* at = static_cast<const Real*>(regions) + 4 * box;
+    const int32_t sizes[] = {visible(box, map, 0), visible(box, map, 1)};
     const auto edge = [&](int axis, bool is_high) {
-      const int32_t size = axis ? map.height : map.width;
-      const Real a = at[axis], b = a + at[axis + 2], margin = RoiAxis::margin(size);
+      const Real a = at[axis], b = a + at[axis + 2], margin = RoiAxis::margin(sizes[axis]);
       const Real bound = is_high ? greater(a, b) + margin + 1 : lesser(a, b) - margin;
-      return int32_t(clip(bound, Real(0), Real(size)));
+      return int32_t(clip(bound, Real(0), Real(sizes[axis])));
     };
     return {edge(0, false), edge(1, false), edge(0, true), edge(1, true)};
+  }
+
+  // Whether a fixed number of samples lie so far apart that they skip most of the box's pixels.
+  template <class Real>
+  JAXOPS_INLINE bool is_sparse(int64_t box, int axis) const {
+    const Real length = static_cast<const Real*>(regions)[4 * box + 2 + axis];
+    return sampling_ratio > 0 && std::fabs(length) > 4 * fixed_samples<Real>(axis);
+  }
+
+  // Whether [low, high) lies in a gap between two samples, by more than any rounding.
+  template <class Real>
+  JAXOPS_INLINE bool skips(int64_t box, int axis, int32_t low, int32_t high) const {
+    if (!is_sparse<Real>(box, axis)) return false;
+    const Real* at = static_cast<const Real*>(regions) + 4 * box + axis;
+    const Real start = at[0], length = at[2], step = std::fabs(length) / fixed_samples<Real>(axis);
+    const Real slack = RoiAxis::margin(high) + (std::fabs(start) + std::fabs(length)) * 0x1p-20f;
+    const Real first = lesser(start, start + length) + step / 2;
+    const Real next = first + std::ceil((Real(low) - slack - first) / step) * step;
+    return next > Real(high - 1) + slack && all_finite(next);
+  }
+
+  template <class Real>
+  JAXOPS_INLINE Real fixed_samples(int axis) const {
+    return Real(sampling_ratio) * Real(axis ? bin_rows : bin_columns);
   }
 
   JAXOPS_INLINE int64_t pooled_per_box() const { return channels * bin_rows * bin_columns; }
@@ -159,6 +200,8 @@ struct RoiTransposePlan : RoiPlan {};
 
 RoiAlignPlan plan_roi_align(const Call& call);
 RoiTransposePlan plan_roi_align_transpose(const Call& call);
+RoiAlignPlan plan_roi_align_with_sources(const Call& call);
+RoiTransposePlan plan_roi_align_transpose_with_sources(const Call& call);
 
 // Calls `visit` with a value of the maps' type and one of the pooled type.
 template <class Visit>

@@ -12,18 +12,20 @@ namespace {
 constexpr int32_t kTaskRows = 16;
 
 struct Visit {
-  int64_t place, box;
+  std::pair<int64_t, int32_t> place;  // the map, and the row in it
+  int64_t box;
 };
 
-// Each image's boxes by level, and then down the map, so that those which overlap find their
-// pixels in the cache.
+// Each image's boxes by level and map, and then down the map, so that those which overlap find
+// their pixels in the cache.
 template <class Real>
 std::vector<Visit> visiting_order(const RoiPlan& plan) {
   std::vector<Visit> order(plan.batch * plan.count);
   for (int64_t box = 0; box < std::ssize(order); ++box) {
     const int level = plan.level_of<Real>(box);
     const Window reach = level < 0 ? Window{} : plan.reach<Real>(box, plan.levels[level]);
-    order[box] = {level * (int64_t{1} << 32) + reach.y1 + reach.y2, box};
+    order[box] = {{level * (int64_t{1} << 32) + plan.place_in_stack(box), reach.y1 + reach.y2},
+                  box};
   }
   for (auto first = order.begin(); first != order.end(); first += plan.count) {
     std::ranges::sort(first, first + plan.count, {}, &Visit::place);
@@ -58,7 +60,8 @@ class Pooler {
     rows_.set_to_bins(plan_.axis_of<Real>(box, map, 1), bins, 0, map.height);
     const int64_t pitch = map.width * plan_.channels, image = map.height * pitch;
     const T* data = static_cast<const T*>(map.data);
-    resampler_.apply(data + box / plan_.count * image, pitch, data + plan_.batch * image, rows_,
+    const int64_t own = box / plan_.count * plan_.stack + plan_.place_in_stack(box);
+    resampler_.apply(data + own * image, pitch, data + plan_.batch * plan_.stack * image, rows_,
                      [&](int64_t row, const Vec<Real>* values) {
                        if (values) return store_elements(pooled + row * length, values, length);
                        zero_bytes(pooled + row * length, length * sizeof(Pooled));

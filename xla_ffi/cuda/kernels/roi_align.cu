@@ -88,8 +88,9 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     __syncthreads();
 
     const int64_t pitch = map.width * plan.channels;
-    const T* image =
-        static_cast<const T*>(map.data) + params.boxes.quotient(box) * map.height * pitch;
+    const int64_t own =
+        level < 0 ? 0 : params.boxes.quotient(box) * plan.stack + plan.place_in_stack(box);
+    const T* image = static_cast<const T*>(map.data) + own * map.height * pitch;
     Pooled* pooled = static_cast<Pooled*>(plan.pooled) + box * plan.pooled_per_box();
     for (int32_t item = threadIdx.x; item < items; item += kBlockThreads) {
       int32_t row = item;

@@ -3,7 +3,7 @@
 namespace jaxops::testing {
 namespace {
 
-template <bool is_transpose>
+template <bool is_transpose, bool has_sources>
 Case roi_case(Random& random) {
   const Shape batch = random_batch(random);
   const int64_t n = length(random, one_in(random, 10) ? 140 : 5), most = n > 5 ? 5 : 40;
@@ -14,9 +14,13 @@ Case roi_case(Random& random) {
   const bool is_bytes = !is_transpose && one_in(random, 4);
   const DType dtype = is_bytes ? kF32 : any_float(random), byte_dtype = pick(random, {kU8, kBool});
 
-  std::vector<Array> maps(between(random, 1, 3));
+  const bool is_stacked = has_sources && !one_in(random, 4);
+  const int64_t stack = is_stacked ? length(random, 3) : 1;
+  const Shape leading = is_stacked ? join(batch, {stack}) : batch;
+
+  std::vector<Array> maps(between(random, 1, is_stacked ? 2 : 3));
   for (Array& map : maps) {
-    const Shape dims = join(batch, {length(random, side), length(random, side), channels});
+    const Shape dims = join(leading, {length(random, side), length(random, side), channels});
     map = is_bytes ? filled<uint8_t>(byte_dtype, dims, [&] { return random() % 2; })
                    : quarters(random, dtype, dims);
   }
@@ -27,7 +31,7 @@ Case roi_case(Random& random) {
   int place = 0;
   visit_wide(dtype, [&]<class Real>(Real) {
     call.operands.push_back(filled<Real>(sum_dtype(dtype), join(batch, {n, 4}), [&]() -> Real {
-      const int64_t reach = 4 * maps[0].dims[batch.size() + 1 - place % 2];
+      const int64_t reach = 4 * maps[0].dims[leading.size() + 1 - place % 2];
       const bool is_start = place++ % 4 < 2;
       if (one_in(random, 80)) return std::numeric_limits<Real>::max();
       if (one_in(random, 40))
@@ -35,8 +39,14 @@ Case roi_case(Random& random) {
       return between(random, -8, is_start ? reach * 2 / 3 : reach + 8) / 4.0f;
     }));
   });
-  call.operands.push_back(filled<int32_t>(kS32, join(batch, {n}), [&] {
-    return one_in(random, 10) ? between(random, -2, 40) : random() % maps.size();
+  int field = 0;
+  const Shape sources = has_sources ? join(batch, {n, kRoiSourceFields}) : join(batch, {n});
+  call.operands.push_back(filled<int32_t>(kS32, sources, [&]() -> int64_t {
+    const int which = has_sources ? field++ % kRoiSourceFields : kRoiLevel;
+    if (one_in(random, 20)) return pick<int64_t>(random, {INT32_MIN, -1, stack, 40, INT32_MAX});
+    if (which == kRoiLevel) return random() % maps.size();
+    if (which == kRoiMap) return between(random, 0, greater<int64_t>(stack - 1, 0));
+    return between(random, 0, maps[0].dims[leading.size() + which - kRoiHeight] + 2);
   }));
   is_transpose ? call.operands.push_back(pooled) : call.results.push_back(pooled);
   auto& with_maps = is_transpose ? call.results : call.operands;
@@ -48,7 +58,9 @@ Case roi_case(Random& random) {
 
 }  // namespace
 
-const Generator roi_align_v1_calls{2, roi_case<false>};
-const Generator roi_align_transpose_v1_calls{2, roi_case<true>};
+const Generator roi_align_v1_calls{1, roi_case<false, false>};
+const Generator roi_align_v2_calls{1, roi_case<false, true>};
+const Generator roi_align_transpose_v1_calls{1, roi_case<true, false>};
+const Generator roi_align_transpose_v2_calls{1, roi_case<true, true>};
 
 }  // namespace jaxops::testing

@@ -21,7 +21,7 @@ from jaxops.typing import Boxes, Implementation, Indices, Integer, Size, Values
 _CALLER = "roi_align"
 
 
-def _maps(features: ArrayLike | Sequence[ArrayLike]) -> list[jax.Array]:
+def _maps(features: ArrayLike | Sequence[ArrayLike], is_stacked: bool) -> list[jax.Array]:
     given = features if isinstance(features, (list, tuple)) else [features]
     maps = [_arguments.array(_CALLER, "features", level) for level in given]
     if not maps:
@@ -32,9 +32,10 @@ def _maps(features: ArrayLike | Sequence[ArrayLike]) -> list[jax.Array]:
             f"{_CALLER}: features must have one dtype, of float32, float64, bfloat16, float16, "
             f"uint8 or bool, got {', '.join(map(str, dtypes))}"
         )
-    if any(len(s) < 3 for s in shapes) or len({(s[:-3], s[-1]) for s in shapes}) > 1:
+    rank, wanted = (4, "[..., m, h, w, c] for image_index") if is_stacked else (3, "[..., h, w, c]")
+    if any(len(s) < rank for s in shapes) or len({(s[:-3], s[-1]) for s in shapes}) > 1:
         raise ValueError(
-            f"{_CALLER}: features must have shape [..., h, w, c], with levels that differ only in "
+            f"{_CALLER}: features must have shape {wanted}, with levels that differ only in "
             f"h and w, got {', '.join(map(str, shapes))}"
         )
     for shape in shapes:
@@ -56,19 +57,55 @@ def _scales(spatial_scale: Values, count: int, dtype: np.dtype) -> Operand:
     return scales
 
 
-def _levels(levels: Indices | None, count: int, shape: tuple[int, ...]) -> Operand | None:
-    if levels is None:
-        if count > 1:
+def _boxes(boxes: Boxes, features: jax.Array, is_stacked: bool) -> Operand:
+    """torchvision's two forms of boxes get a message that says what takes their place."""
+    advice = "say which map each reads with image_index"
+    if isinstance(boxes, (list, tuple)):
+        shapes = [getattr(item, "shape", None) or () for item in boxes]
+        is_listed = [isinstance(item, list) and np.ndim(item[:1]) == 2 for item in boxes]
+        is_by_image = any(len(shape) == 2 for shape in shapes) or any(is_listed)
+        if is_by_image and len({len(item) for item in boxes if hasattr(item, "__len__")}) > 1:
             raise ValueError(
-                f"{_CALLER}: features of {count} levels need levels, which pyramid_levels can give"
+                f"{_CALLER}: boxes must be rectangular, got another count for each image. "
+                f"Concatenate them to [n, 4], and {advice}"
             )
+    wide = sum_dtype(primitive.pooled_dtype(features.dtype))
+    given = _arguments.reals(_CALLER, "boxes", boxes, wide)
+    if given.ndim > 1 and given.shape[-1] == 5:
+        raise ValueError(
+            f"{_CALLER}: boxes must have shape [..., n, 4], got {given.shape}. If the first column "
+            "names the image, pass boxes[..., 1:] with image_index=boxes[..., 0].astype(int)"
+        )
+    corners = _arguments.boxes(_CALLER, "boxes", given, wide)
+    if corners.shape[:-2] != features.shape[: -4 if is_stacked else -3]:
+        layout = "[..., m, h, w, c]" if is_stacked else "[..., h, w, c]"
+        lacks_index = not is_stacked and corners.shape[:-2] == features.shape[:-4]
+        raise ValueError(
+            f"{_CALLER}: features {layout} and boxes [..., n, 4] must have the same batch axes, "
+            f"got {features.shape} and {corners.shape}"
+            + (f". For one list of boxes over several maps, {advice}" if lacks_index else "")
+        )
+    return corners
+
+
+def _for_each_box(name: str, value: Indices | None, shape: tuple[int, ...]) -> Operand | None:
+    if value is None:
         return None
-    given = _arguments.int32s(_CALLER, "levels", levels)
+    given = _arguments.int32s(_CALLER, name, value)
     if given.shape != shape:
         raise ValueError(
-            f"{_CALLER}: levels must have shape {shape}, one for each box, got {given.shape}"
+            f"{_CALLER}: {name} must have shape {shape}, one for each box, got {given.shape}"
         )
     return given
+
+
+@functools.partial(jax.jit, inline=True)
+def _sources(levels: jax.Array, index: jax.Array | None, size: jax.Array | None) -> jax.Array:
+    """`[..., n, 4]`: each box's level, its map, and the height and the width that it sees."""
+    zeros = jnp.zeros_like(levels)
+    sides = (primitive.MAX_SIDE,) * 2 if size is None else (size[..., :1], size[..., 1:])
+    fields = levels, 0 if index is None else index, *sides
+    return jnp.stack([zeros + field for field in fields], -1)
 
 
 @functools.partial(jax.jit, static_argnames="aligned", inline=True)
@@ -97,6 +134,8 @@ def roi_align(
     sampling_ratio: Integer = 0,
     aligned: bool = True,
     levels: Indices | None = None,
+    image_index: Indices | None = None,
+    image_size: Indices | None = None,
     implementation: Implementation | None = None,
 ) -> jax.Array:
     """Crops each box out of a feature map, and resizes it to a fixed grid of bins (RoIAlign).
@@ -117,6 +156,11 @@ def roi_align(
             torchvision's default. It is static.
         levels: `[..., n]` integers that choose each box's level of a pyramid, as `pyramid_levels`
             gives. They may be traced. A level out of range gives zeros.
+        image_index: `[..., n]` integers that choose the map that each box reads. `features` is then
+            `[..., m, h, w, c]`. They may be traced, and an index out of range gives zeros.
+        image_size: For maps that were padded to a fixed shape, the `(height, width)` that is in
+            use, in pixels of the map. It is integers `[..., 2]` or `[2]` that may be traced. The
+            padding is never read. It cannot be used with a pyramid.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
@@ -127,14 +171,21 @@ def roi_align(
         >>> features = jnp.arange(16.0).reshape(4, 4, 1)
         >>> print(jaxops.roi_align(features, [[0, 0, 4, 2]], (1, 2))[..., 0])
         [[[2.5 4.5]]]
+        >>> masks = jnp.stack([jnp.eye(2, dtype=bool), jnp.ones((2, 2), bool)])[..., None]
+        >>> print(jaxops.roi_align(masks, [[0, 0, 2, 2]] * 3, 1, image_index=[1, 0, -1]).ravel())
+        [1.  0.5 0. ]
     """
-    maps = _maps(features)
-    wide = sum_dtype(primitive.pooled_dtype(maps[0].dtype))
-    corners = _arguments.boxes(_CALLER, "boxes", boxes, wide)
-    if corners.shape[:-2] != maps[0].shape[:-3]:
+    is_stacked = image_index is not None
+    maps = _maps(features, is_stacked)
+    corners = _boxes(boxes, maps[0], is_stacked)
+    if len(maps) > 1 and image_size is not None:
         raise ValueError(
-            f"{_CALLER}: features [..., h, w, c] and boxes [..., n, 4] must have the same batch "
-            f"axes, got {maps[0].shape} and {corners.shape}"
+            f"{_CALLER}: image_size is in pixels of one map, so it cannot be used with a pyramid, "
+            f"got {len(maps)} levels"
+        )
+    if len(maps) > 1 and levels is None:
+        raise ValueError(
+            f"{_CALLER}: features of {len(maps)} levels need levels, which pyramid_levels can give"
         )
     sides = _arguments.integers(_CALLER, "output_size", output_size)
     ratio = _arguments.integer(_CALLER, "sampling_ratio", sampling_ratio)
@@ -143,14 +194,21 @@ def roi_align(
             f"{_CALLER}: sampling_ratio must be at most {primitive.MAX_SAMPLING_RATIO}, got {ratio}"
         )
     size = _sides("output_size", sides * 2 if len(sides) == 1 else sides)
-    regions = _regions(
+    regions, sources = _regions(
         corners,
-        _levels(levels, len(maps), corners.shape[:-1]),
-        _scales(spatial_scale, len(maps), wide),
+        _for_each_box("levels", levels, corners.shape[:-1]),
+        _scales(spatial_scale, len(maps), corners.dtype),
         _arguments.flag(_CALLER, "aligned", aligned),
     )
+    index = _for_each_box("image_index", image_index, corners.shape[:-1])
+    if image_size is not None:
+        used = _arguments.image_size(_CALLER, image_size, corners.shape[:-2])
+        sources = _sources(sources, index, used)
+    elif is_stacked:
+        sources = _sources(sources, index, None)
     return primitive.roi_align(
-        *regions,
+        regions,
+        sources,
         *maps,
         size=size,
         sampling_ratio=max(ratio, 0),

@@ -1,15 +1,17 @@
 """The `lax` forms of `roi_align` and its transpose.
 
 How many samples a box has is data, and XLA needs fixed shapes. So the samples that fall on the map
-are dealt into blocks. On each axis a block has as many slots as there are bins, and a slot has up
-to two samples of one bin. An ordinary box at a ratio of 2 is one block. A loop takes a chunk of one
-level's blocks at a time, so time follows the samples, and memory is that of a chunk.
+are dealt into blocks. On each axis a block has a slot for each bin, or fewer where the bins are
+very many, and a slot has up to two samples of one bin. An ordinary box at a ratio of 2 is one
+block. A loop takes a chunk of one level's blocks at a time, so time follows the samples, and memory
+is that of a chunk.
 
 Arrays that describe both axes have them last, as x and y.
 """
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +22,8 @@ from jax import lax
 from jaxops._core.arithmetic import divide
 from jaxops._core.batching import over_batch
 
-CHUNK_ELEMENTS = 2**19
+# The elements in a chunk of the whole batch, and the least that one image of it is given.
+CHUNK_ELEMENTS, _LEAST_CHUNK_ELEMENTS = 2**19, 2**14
 
 _IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -32,7 +35,42 @@ def _scaled(x: jax.Array, factor: jax.Array, divisor: jax.Array) -> jax.Array:
     return divide(jnp.where(is_exact, product, x), divisor) * jnp.where(is_exact, 1, factor)
 
 
-def _axes(regions: jax.Array, size: jax.Array, bins: jax.Array, ratio: int) -> jax.Array:
+class _Layout(NamedTuple):
+    slots: tuple[int, int]  # of a block, across and down
+    chunk: int  # in blocks
+
+
+def _static(size: Any, guess: int) -> int:
+    return size if isinstance(size, int) else guess
+
+
+def _even_part(total: int, most: int) -> int:
+    return -(-total // -(-total // max(most, 1)))
+
+
+def _layout(pooled_shape: Any, sizes: Sequence[Any], ratio: int) -> _Layout:
+    *batch, n, rows, columns, channels = pooled_shape
+    images, n = math.prod(_static(size, 8) for size in batch), _static(n, 256)
+    # Finding a slot's samples costs about as much as 8 channels do.
+    room = max(CHUNK_ELEMENTS // images, _LEAST_CHUNK_ELEMENTS) // (_static(channels, 256) + 8)
+    down = _even_part(rows, max(math.isqrt(room), room // columns))
+    across = _even_part(columns, room // down)
+    chunk = max(room // (down * across), 1)
+
+    def blocks_along(axis: int, bins: int, slots: int) -> int:
+        side = max(_static(size[axis], 2**24) for size in sizes)
+        return -(-bins * -(-(ratio or max(side // bins, 1)) // 2) // slots)
+
+    # Unused blocks cost as much as used ones. A few boxes get only a small chunk, in case they are
+    # small, but more than a block each, in case they cover the map.
+    least = n * (-(-rows // down)) * (-(-columns // across))
+    most = n * blocks_along(-2, rows, down) * blocks_along(-1, columns, across)
+    return _Layout((across, down), min(chunk, max(least, min(most, chunk // 8))))
+
+
+def _axes(
+    regions: jax.Array, size: jax.Array, bins: jax.Array, slots: jax.Array, ratio: int
+) -> jax.Array:
     """The fields that `_slots` reads, stacked. `RoiAxis` in `plans/roi_align.h` is the twin."""
     start, length = regions[..., :2], regions[..., 2:]
     per_bin = jnp.full_like(length, ratio)
@@ -50,7 +88,7 @@ def _axes(regions: jax.Array, size: jax.Array, bins: jax.Array, ratio: int) -> j
     used = last_bin - first_bin + 1
     most = jnp.minimum(jnp.minimum(per_bin, last - first + 1), 2 * size + 256)
     is_read = (first <= last) & (size > 0) & jnp.isfinite(start) & jnp.isfinite(length)
-    blocks = jnp.where(is_read, jnp.ceil(divide(used * jnp.ceil(most / 2) - 0.5, bins)), 0)
+    blocks = jnp.where(is_read, jnp.ceil(divide(used * jnp.ceil(most / 2) - 0.5, slots)), 0)
     return jnp.stack([start, length, size, per_bin, first, last, first_bin, used, blocks], -2)
 
 
@@ -62,16 +100,18 @@ class _Slots(NamedTuple):
     weights: jax.Array  # [chunk, slots, taps]
 
 
-def _slots(axes: jax.Array, block: jax.Array, sides: Any, ratio: int) -> list[_Slots]:
+def _slots(axes: jax.Array, block: jax.Array, sides: Any, slots: Any, ratio: int) -> list[_Slots]:
     """Columns and rows. `axes` is `[chunk, fields, 2]`, and `block` is -1 for none."""
     start, length, size, per_bin, first, last, first_bin, used, blocks = (
         field[:, None, None] for field in jnp.unstack(axes, axis=1)
     )
     bins, block = jnp.array(sides, "int32"), block[:, None, None, None]
-    shape = (1, max(sides), 2 if ratio == 1 else 4, 2)
+    shape = (1, max(slots), 2 if ratio == 1 else 4, 2)
     slot, tap, axis = (lax.broadcasted_iota("int32", shape, a) for a in (1, 2, 3))
     across, used = (jnp.maximum(count.astype("int32"), 1) for count in (blocks[..., :1], used))
-    slot += jnp.where(axis == 0, lax.rem(block, across), lax.div(block, across)) * bins
+    slot += jnp.where(axis == 0, lax.rem(block, across), lax.div(block, across)) * jnp.array(
+        slots, "int32"
+    )
     own = jnp.clip(first_bin.astype("int32") + lax.rem(slot, used), 0, bins - 1)
     sample = 2 * lax.div(slot, used) + (tap >> 1)
     low = jnp.maximum(own * per_bin, first)
@@ -84,12 +124,13 @@ def _slots(axes: jax.Array, block: jax.Array, sides: Any, ratio: int) -> list[_S
     pixels, weights = jnp.where(is_used, pixels, 0), jnp.where(is_used, weights, 0)
     return [
         _Slots(own[:, :side, 0, a], pixels[:, :side, :, a], weights[:, :side, :, a])
-        for a, side in enumerate(sides)
+        for a, side in enumerate(slots)
     ]
 
 
 class _Chunk(NamedTuple):
     boxes: jax.Array
+    maps: jax.Array  # each box's place in the stack
     columns: _Slots
     rows: _Slots
 
@@ -98,42 +139,59 @@ class _Chunk(NamedTuple):
         return self.boxes[:, None, None], self.rows.bins[:, :, None], self.columns.bins[:, None]
 
 
+def _read_sources(
+    sources: jax.Array, rank: int, sizes: Sequence[Any]
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Each box's level, or -1, its map, and the width and the height that it sees."""
+    levels = sources if sources.ndim < rank else sources[..., 0]
+    sides = jnp.array([(size[-1], size[-2]) for size in sizes], "int32").take(
+        levels, 0, mode="clip"
+    )
+    if sources.ndim < rank:
+        return levels, jnp.zeros_like(levels), sides
+    maps = sources[..., 1]
+    has_map = (maps >= 0) & (maps < (sizes[0][0] if len(sizes[0]) == 3 else 1))
+    sides = jnp.clip(sources[..., :1:-1], 0, sides)
+    return jnp.where(has_map, levels, -1), jnp.where(has_map, maps, 0), sides
+
+
 def _over_chunks(
     add: Callable[[Any, jax.Array, _Chunk], Any],
     sums: Any,
     regions: jax.Array,
-    levels: jax.Array,
+    sources: jax.Array,
     sizes: Sequence[Any],
     pooled_shape: Any,
     ratio: int,
 ) -> Any:
     """Calls `add(sums, level, chunk)`, where the chunk has the batch axes."""
-    *batch, n, rows, columns, channels = pooled_shape
-    per_block = (
-        rows * columns * (channels + 8) if isinstance(channels, int) else CHUNK_ELEMENTS // 32
+    *batch, n, rows, columns, _ = pooled_shape
+    slots, chunk = _layout(pooled_shape, sizes, ratio)
+    levels, maps, sides = _read_sources(sources, regions.ndim, sizes)
+    axes = _axes(
+        regions,
+        *(jnp.asarray(pair, regions.dtype) for pair in (sides, (columns, rows), slots)),
+        ratio,
     )
-    chunk = jax.core.min_dim(max(CHUNK_ELEMENTS // per_block, 1), n)
-    sides = jnp.array([size[::-1] for size in sizes], regions.dtype).take(levels, 0, mode="clip")
-    axes = _axes(regions, sides, jnp.array([columns, rows], regions.dtype), ratio)
     blocks = axes[..., -1, :].astype("int32").prod(-1, "int32")
     every_level = lax.broadcasted_iota("int32", (len(sizes), *levels.shape), 0)
     ends = jnp.cumsum(jnp.where(levels == every_level, blocks, 0), -1, "int32")
     chunks = (ends.max(range(1, ends.ndim)) + chunk - 1) // chunk
 
-    def find(first: jax.Array, ends: jax.Array, axes: jax.Array) -> _Chunk:
+    def find(first: jax.Array, ends: jax.Array, axes: jax.Array, maps: jax.Array) -> _Chunk:
         wanted = first + lax.iota("int32", chunk)
-        method = "scan" if isinstance(n, int) and n > 1024 else "compare_all"
+        method = "compare_all" if _static(n, 2**20) <= min(1024, 2**20 // chunk) else "scan"
         boxes = jnp.searchsorted(ends, wanted, "right", method=method)
-        boxes = jnp.minimum(boxes, jnp.int32(n - 1))
+        boxes = jnp.minimum(boxes, jnp.asarray(n - 1, "int32"))
         block = ends.at[boxes].get(**_IN_BOUNDS) - 1 - wanted
-        slots = _slots(axes.at[boxes].get(**_IN_BOUNDS), block, (columns, rows), ratio)
-        return _Chunk(boxes, *slots)
+        own_axes, own_maps = (x.at[boxes].get(**_IN_BOUNDS) for x in (axes, maps))
+        return _Chunk(boxes, own_maps, *_slots(own_axes, block, (columns, rows), slots, ratio))
 
     def add_chunk(state: Any) -> Any:
         done, sums = state
         level = lax.argmax(done < chunks, 0, "int32")
         found = over_batch(functools.partial(find, done[level] * chunk), len(batch))(
-            ends[level], axes
+            ends[level], axes, maps
         )
         return done + (lax.iota("int32", len(sizes)) == level), add(sums, level, found)
 
@@ -148,13 +206,14 @@ def _weighted(weight: jax.Array, values: jax.Array) -> jax.Array:
 
 def _gather(dtype: Any, features: jax.Array, chunk: _Chunk) -> jax.Array:
     """`features` has the bits of `dtype`."""
-    _, columns, rows = chunk
+    _, maps, columns, rows = chunk
     if 0 in features.shape:
         features = jnp.zeros((1, 1, features.shape[-1]), features.dtype)
+    stack = (maps[:, None, None],) if features.ndim == 4 else ()
     terms = (
         _weighted(
             rows.weights[:, :, None, y] * columns.weights[:, None, :, x],
-            features.at[rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]]
+            features.at[*stack, rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]]
             .get(**_IN_BOUNDS)
             .view(dtype),
         )
@@ -164,17 +223,18 @@ def _gather(dtype: Any, features: jax.Array, chunk: _Chunk) -> jax.Array:
 
 
 def _scatter(features: jax.Array, values: jax.Array, chunk: _Chunk) -> jax.Array:
-    _, columns, rows = chunk
+    _, maps, columns, rows = chunk
+    stack = (maps[:, None, None, None, None],) if features.ndim == 4 else ()
     down, across = (..., None, None), (slice(None), None, None)
     terms = _weighted(rows.weights[down] * columns.weights[across], values[:, :, None, :, None])
-    return features.at[rows.pixels[down], columns.pixels[across]].add(terms, **_IN_BOUNDS)
+    return features.at[*stack, rows.pixels[down], columns.pixels[across]].add(terms, **_IN_BOUNDS)
 
 
 def pool(
-    maps: Sequence[jax.Array], regions: jax.Array, levels: jax.Array, shape: Any, ratio: int
+    maps: Sequence[jax.Array], regions: jax.Array, sources: jax.Array, shape: Any, ratio: int
 ) -> jax.Array:
     """The bins, of `shape` and in the regions' dtype."""
-    rank, dtype = levels.ndim - 1, maps[0].dtype
+    rank, dtype = regions.ndim - 2, maps[0].dtype
     gather = over_batch(functools.partial(_gather, dtype), rank)
     if dtype == jnp.bfloat16:  # or XLA's CPU back end widens the whole of each map first
         maps = [features.view("uint16") for features in maps]
@@ -184,14 +244,21 @@ def pool(
         place = over_batch(
             lambda pooled, values, c: pooled.at[c.bins].add(values, **_IN_BOUNDS), rank
         )
-        return place(pooled, lax.switch(level, gathers, chunk), chunk)
+        values = lax.switch(level, gathers, chunk)
+        if all(isinstance(size, int) for size in shape) and 8 * pooled.size <= values.size:
+            # Each bin has very many terms, and sums of chunks lose less to rounding. The barrier
+            # keeps XLA from turning this back into one scatter.
+            return pooled + lax.optimization_barrier(place(jnp.zeros_like(pooled), values, chunk))
+        return place(pooled, values, chunk)
 
-    pooled, sizes = jnp.zeros(shape, regions.dtype), [m.shape[-3:-1] for m in maps]
-    return pooled if 0 in shape else _over_chunks(add, pooled, regions, levels, sizes, shape, ratio)
+    pooled, sizes = jnp.zeros(shape, regions.dtype), [m.shape[rank:-1] for m in maps]
+    return (
+        pooled if 0 in shape else _over_chunks(add, pooled, regions, sources, sizes, shape, ratio)
+    )
 
 
 def spread(
-    pooled: jax.Array, regions: jax.Array, levels: jax.Array, sizes: Sequence[Any], ratio: int
+    pooled: jax.Array, regions: jax.Array, sources: jax.Array, sizes: Sequence[Any], ratio: int
 ) -> list[jax.Array]:
     """The maps, of `sizes` and in the regions' dtype."""
     *batch, _, _, _, channels = pooled.shape
@@ -212,4 +279,4 @@ def spread(
     maps = [jnp.zeros((*batch, *size, channels), regions.dtype) for size in sizes]
     if 0 in pooled.shape:
         return maps
-    return _over_chunks(add, maps, regions, levels, sizes, pooled.shape, ratio)
+    return _over_chunks(add, maps, regions, sources, sizes, pooled.shape, ratio)

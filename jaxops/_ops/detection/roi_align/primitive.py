@@ -1,7 +1,11 @@
 """Pooling regions of feature maps into bins, and its transpose.
 
-Both take regions `[..., n, 4]` and levels `[..., n]`, and then the maps or the bins. A region is x,
-y, width and height, in pixels of its level. `size` or `sizes` has the sides of each result.
+Both take regions `[..., n, 4]` and their sources, and then the maps or the bins. A region is x, y,
+width and height, in pixels of its level. The sources are either the levels `[..., n]`, or
+`[..., n, 4]`: the level, the map, and the height and the width that the box sees. With the second,
+maps may be stacked, as `[..., m, h, w, c]`.
+
+`size` is that of the bins, and `sizes` has each map's axes between the batch and the channels.
 """
 
 from collections.abc import Sequence
@@ -12,11 +16,7 @@ import jax.numpy as jnp
 
 from jaxops._core.elements import FLOATS
 from jaxops._core.lowering import CustomCall
-from jaxops._core.op import (
-    Op,
-    is_linear,
-    type_of,
-)
+from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.detection.roi_align import blocks
 
 MAX_LEVELS, MAX_SAMPLING_RATIO, MAX_SIDE = 32, 256, 2**24
@@ -28,39 +28,40 @@ def pooled_dtype(dtype: Any) -> Any:
     return dtype if dtype in FLOATS else jnp.dtype("float32")
 
 
-def _pooled_type(regions: Any, levels: Any, *maps: Any, size: Sides, **params: Any) -> Any:
-    return (*levels.shape, *size, maps[0].shape[-1]), pooled_dtype(maps[0].dtype)
+def _pooled_type(regions: Any, sources: Any, *maps: Any, size: Sides, **params: Any) -> Any:
+    return (*regions.shape[:-1], *size, maps[0].shape[-1]), pooled_dtype(maps[0].dtype)
 
 
 def _pool_lax(
-    regions: jax.Array, levels: jax.Array, *maps: jax.Array, size: Sides, sampling_ratio: int
+    regions: jax.Array, sources: jax.Array, *maps: jax.Array, size: Sides, sampling_ratio: int
 ) -> jax.Array:
-    shape, dtype = _pooled_type(regions, levels, *maps, size=size)
-    return blocks.pool(maps, regions, levels, shape, sampling_ratio).astype(dtype)
+    shape, dtype = _pooled_type(regions, sources, *maps, size=size)
+    return blocks.pool(maps, regions, sources, shape, sampling_ratio).astype(dtype)
 
 
 def _map_types(
-    regions: Any, levels: Any, pooled: Any, *, sizes: Sequence[Sides], **params: Any
+    regions: Any, sources: Any, pooled: Any, *, sizes: Sequence[Shape], **params: Any
 ) -> Any:
-    return [((*levels.shape[:-1], *size, pooled.shape[-1]), pooled.dtype) for size in sizes]
+    return [((*regions.shape[:-2], *size, pooled.shape[-1]), pooled.dtype) for size in sizes]
 
 
 def _spread_lax(
     regions: jax.Array,
-    levels: jax.Array,
+    sources: jax.Array,
     pooled: jax.Array,
     *,
-    sizes: Sequence[Sides],
+    sizes: Sequence[Shape],
     sampling_ratio: int,
 ) -> list[jax.Array]:
-    maps = blocks.spread(pooled, regions, levels, sizes, sampling_ratio)
+    maps = blocks.spread(pooled, regions, sources, sizes, sampling_ratio)
     return [sums.astype(pooled.dtype) for sums in maps]
 
 
-def _call(target: str, level_count: int, sampling_ratio: int) -> CustomCall | str:
+def _call(name: str, regions: Any, sources: Any, level_count: int, ratio: int) -> CustomCall | str:
     if level_count > MAX_LEVELS:
         return f"more than {MAX_LEVELS} levels"
-    return CustomCall(target, {"sampling_ratio": sampling_ratio})
+    version = 2 if sources.ndim == regions.ndim else 1
+    return CustomCall(f"jaxops_{name}_v{version}", {"sampling_ratio": ratio})
 
 
 def _batch_rank(regions: Any, *others: Any, **params: Any) -> int:
@@ -72,8 +73,8 @@ roi_align = Op(
     result=_pooled_type,
     batch_rank=_batch_rank,
     lax_form=_pool_lax,
-    custom_call=lambda regions, levels, *maps, size, sampling_ratio: _call(
-        "jaxops_roi_align_v1", len(maps), sampling_ratio
+    custom_call=lambda regions, sources, *maps, size, sampling_ratio: _call(
+        "roi_align", regions, sources, len(maps), sampling_ratio
     ),
     keeps_weak_type=False,
 )
@@ -83,8 +84,8 @@ roi_align_transpose = Op(
     result=_map_types,
     batch_rank=_batch_rank,
     lax_form=_spread_lax,
-    custom_call=lambda *avals, sizes, sampling_ratio: _call(
-        "jaxops_roi_align_transpose_v1", len(sizes), sampling_ratio
+    custom_call=lambda regions, sources, pooled, sizes, sampling_ratio: _call(
+        "roi_align_transpose", regions, sources, len(sizes), sampling_ratio
     ),
     multiple_results=True,
     keeps_weak_type=False,
@@ -98,10 +99,10 @@ roi_align_transpose.def_linear(2)
 
 @roi_align.def_transpose
 def _pool_transpose(
-    cotangent: jax.Array, regions: Any, levels: Any, *maps: Any, size: Sides, **params: Any
+    cotangent: jax.Array, regions: Any, sources: Any, *maps: Any, size: Sides, **params: Any
 ) -> Any:
-    sizes = tuple(type_of(features).shape[-3:-1] for features in maps)
-    sums = roi_align_transpose(regions, levels, cotangent, sizes=sizes, **params)
+    sizes = tuple(type_of(features).shape[regions.ndim - 2 : -1] for features in maps)
+    sums = roi_align_transpose(regions, sources, cotangent, sizes=sizes, **params)
     return None, None, *(s if is_linear(m) else None for s, m in zip(sums, maps, strict=True))
 
 
@@ -109,11 +110,11 @@ def _pool_transpose(
 def _spread_transpose(
     cotangents: Sequence[jax.Array],
     regions: Any,
-    levels: Any,
+    sources: Any,
     pooled: Any,
     *,
     sizes: Any,
     **params: Any,
 ) -> Any:
     size = type_of(pooled).shape[-3:-1]
-    return None, None, roi_align(regions, levels, *cotangents, size=size, **params)
+    return None, None, roi_align(regions, sources, *cotangents, size=size, **params)

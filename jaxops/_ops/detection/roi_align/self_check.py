@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxops
@@ -16,7 +17,15 @@ def _from_three_channels(x: jax.Array) -> jax.Array:
     return jaxops.roi_align(x[..., :3], example_windows(5), (36, 20), sampling_ratio=2)
 
 
+def _from_a_padded_stack(x: jax.Array) -> jax.Array:
+    index = np.arange(INSTANCES) % 3
+    return jaxops.roi_align(
+        jnp.stack([x, -x]), example_windows(), 5, image_index=index, image_size=(17, 19)
+    )
+
+
 CHECKS = {
+    "roi_align by image_index": with_derivatives(_from_a_padded_stack),
     "roi_align": with_derivatives(_from_a_pyramid),
     "roi_align of images": with_derivatives(_from_three_channels),
 }

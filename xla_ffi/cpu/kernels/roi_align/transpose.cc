@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kTileBytes = 256 << 10;
 
 struct Tile {
-  int64_t image;
+  int64_t map;  // of its level, counted through the batch
   int level;
   Window window;
   std::vector<int64_t> boxes;
@@ -24,7 +24,7 @@ std::pair<int32_t, int32_t> tile_sides(const RoiPlan& plan, const Pool& pool) {
   int64_t widest = 1, all_rows = 0;
   for (int level = 0; level < plan.level_count; ++level) {
     widest = greater<int64_t>(widest, plan.levels[level].width);
-    all_rows += plan.levels[level].width ? plan.batch * plan.levels[level].height : 0;
+    all_rows += plan.levels[level].width ? plan.batch * plan.stack * plan.levels[level].height : 0;
   }
   const int64_t pixels = ceil_div(kTileBytes, plan.channels * sizeof(Real));
   const int64_t across = ceil_div(widest, int64_t(2 * std::sqrt(pixels)));
@@ -43,10 +43,12 @@ std::vector<Tile> binned_tiles(const RoiPlan& plan, const Pool& pool) {
     for (int level = 0; level < plan.level_count; ++level) {
       const RoiLevel& map = plan.levels[level];
       first_tile[level] = tiles.size();
-      for (int32_t y = 0; y < map.height && map.width; y += rows) {
-        for (int32_t x = 0; x < map.width; x += columns) {
-          const Window window{x, y, lesser(x + columns, map.width), lesser(y + rows, map.height)};
-          tiles.push_back({image, level, window, {}});
+      for (int64_t place = 0; place < plan.stack && map.width && map.height; ++place) {
+        for (int32_t y = 0; y < map.height; y += rows) {
+          for (int32_t x = 0; x < map.width; x += columns) {
+            const Window window{x, y, lesser(x + columns, map.width), lesser(y + rows, map.height)};
+            tiles.push_back({image * plan.stack + place, level, window, {}});
+          }
         }
       }
     }
@@ -55,9 +57,13 @@ std::vector<Tile> binned_tiles(const RoiPlan& plan, const Pool& pool) {
       const Window reach = level < 0 ? Window{} : plan.reach<Real>(box, plan.levels[level]);
       if (reach.empty()) continue;
       const int64_t across = ceil_div(plan.levels[level].width, columns);
-      for (int64_t y = reach.y1 / rows; y * rows < reach.y2; ++y) {
-        for (int64_t x = reach.x1 / columns; x * columns < reach.x2; ++x) {
-          tiles[first_tile[level] + y * across + x].boxes.push_back(box);
+      const int64_t down = ceil_div(plan.levels[level].height, rows);
+      Tile* own = &tiles[first_tile[level] + plan.place_in_stack(box) * down * across];
+      for (int32_t y = reach.y1 / rows; y * rows < reach.y2; ++y) {
+        if (plan.skips<Real>(box, 1, y * rows, (y + 1) * rows)) continue;
+        for (int32_t x = reach.x1 / columns; x * columns < reach.x2; ++x) {
+          if (plan.skips<Real>(box, 0, x * columns, (x + 1) * columns)) continue;
+          own[y * across + x].boxes.push_back(box);
         }
       }
     }
@@ -83,9 +89,12 @@ class Spreader {
       sums_.resize(greater<size_t>(sums_.size(), (y2 - y1) * pitch_));
       zero_bytes(sums_.data(), (y2 - y1) * pitch_ * kVectorBytes);
     }
-    for (const int64_t box : tile.boxes) add(box, map, tile.window);
+    for (const int64_t box : tile.boxes) {
+      const bool is_sparse = plan_.is_sparse<Real>(box, 0) || plan_.is_sparse<Real>(box, 1);
+      is_sparse ? add_tap_by_tap(box, map, tile.window) : add(box, map, tile.window);
+    }
     for (int64_t y = y1; y < y2; ++y) {
-      const int64_t pixel = (tile.image * map.height + y) * map.width + x1;
+      const int64_t pixel = (tile.map * map.height + y) * map.width + x1;
       T* to = static_cast<T*>(map.data) + pixel * plan_.channels;
       tile.boxes.empty() ? zero_bytes(to, length * sizeof(T))
                          : store_elements(to, sums_.data() + (y - y1) * pitch_, length);
@@ -99,6 +108,36 @@ class Spreader {
   void set_to_pixels(Weights<Real>& weights, const RoiAxis& axis, int32_t low, int32_t high) {
     by_bin_.set_to_bins(axis, axis.bins_reaching(low, high), low, high);
     weights.set_to_transpose(by_bin_);
+  }
+
+  // The resampler writes every pixel between a row's first and last, which would be mostly zeros.
+  void add_tap_by_tap(int64_t box, const RoiLevel& map, Window tile) {
+    const RoiAxis down = plan_.axis_of<Real>(box, map, 1),
+                  across = plan_.axis_of<Real>(box, map, 0);
+    Weights<Real>& columns = by_bin_;
+    rows_.set_to_bins(down, down.bins_reaching(tile.y1, tile.y2), tile.y1, tile.y2);
+    columns.set_to_bins(across, across.bins_reaching(tile.x1, tile.x2), tile.x1, tile.x2);
+    const int64_t channels = plan_.channels;
+    for (int64_t i = 0; i < rows_.lines(); ++i) {
+      const int64_t first_bin =
+          (box * plan_.bin_rows + rows_.first_line + i) * plan_.bin_columns + columns.first_line;
+      for (const Term<Real>& y : rows_.line(i)) {
+        Real* row = reinterpret_cast<Real*>(sums_.data() + (y.at - tile.y1) * pitch_);
+        for (int64_t j = 0; j < columns.lines(); ++j) {
+          const T* bin = static_cast<const T*>(plan_.pooled) + (first_bin + j) * channels;
+          for (const Term<Real>& x : columns.line(j)) {
+            add_scaled(row + (x.at - tile.x1) * channels, y.weight * x.weight, bin, channels);
+          }
+        }
+      }
+    }
+  }
+
+  static void add_scaled(Real* to, Real weight, const T* from, int64_t count) {
+    for (; count >= lanes; count -= lanes, to += lanes, from += lanes) {
+      store(to, load<Vec<Real>>(to) + weight * load_as<Real>(from));
+    }
+    for (int i = 0; i < count; ++i) to[i] += weight * Real(from[i]);
   }
 
   void add(int64_t box, const RoiLevel& map, Window tile) {
@@ -137,7 +176,8 @@ class Spreader {
 void run(const RoiTransposePlan& plan, const Pool& pool) {
   double elements = 0;
   for (int level = 0; level < plan.level_count; ++level) {
-    elements += plan.batch * plan.levels[level].height * plan.levels[level].width * plan.channels;
+    const RoiLevel& map = plan.levels[level];
+    elements += double(plan.batch) * plan.stack * map.height * map.width * plan.channels;
   }
   if (elements == 0) return;
   elements += double(plan.batch * plan.count) * (8.0 * plan.pooled_per_box() + 256);

@@ -6,25 +6,48 @@
 
 namespace jaxops::cuda {
 
-// Tiles are numbered by level, image, row, column and part of the channels.
+struct MapTile {
+  int level;
+  int64_t map;        // of its level, counted through the batch
+  int64_t first_box;  // of its image
+  int64_t place_in_stack;
+  Window pixels;
+  int64_t part;  // of the channels
+
+  // Empty unless the box may read this tile.
+  template <class Real>
+  __device__ __forceinline__ Window reach_of(const RoiPlan& plan, int64_t box) const {
+    if (box >= first_box + plan.count || plan.place_in_stack(box) != place_in_stack ||
+        plan.level_of<Real>(box) != level) {
+      return {};
+    }
+    const Window reach = plan.reach<Real>(box, plan.levels[level]).within(pixels);
+    const bool is_missed = reach.empty() || plan.skips<Real>(box, 0, reach.x1, reach.x2) ||
+                           plan.skips<Real>(box, 1, reach.y1, reach.y2);
+    return is_missed ? Window{} : reach;
+  }
+};
+
+// Tiles are numbered by level, map, row, column and part of the channels.
 struct MapTiles {
   int32_t columns, rows;  // of a tile
   int64_t first_tile[kMaxLevels + 1] = {};
-  Divider<int64_t> parts, across[kMaxLevels] = {}, down[kMaxLevels] = {};
+  Divider<int64_t> parts, stack, across[kMaxLevels] = {}, down[kMaxLevels] = {};
 
   MapTiles(const RoiPlan& plan, int32_t columns, int32_t rows, int64_t channel_parts)
-      : columns(columns), rows(rows), parts(channel_parts) {
+      : columns(columns), rows(rows), parts(channel_parts), stack(plan.stack) {
     for (int level = 0; level < plan.level_count; ++level) {
       const int64_t in_row = ceil_div(plan.levels[level].width, columns);
       const int64_t in_column = ceil_div(plan.levels[level].height, rows);
       across[level] = Divider<int64_t>(in_row), down[level] = Divider<int64_t>(in_column);
-      first_tile[level + 1] = first_tile[level] + plan.batch * in_column * in_row * channel_parts;
+      first_tile[level + 1] =
+          first_tile[level] + plan.batch * plan.stack * in_column * in_row * channel_parts;
     }
   }
 
   JAXOPS_INLINE int64_t count(const RoiPlan& plan) const { return first_tile[plan.level_count]; }
 
-  // Calls `visit(level, image, pixels, part)` for each of this block's tiles. The last come first:
+  // Calls `visit` with the MapTile of each of this block's tiles. The last come first:
   // a pyramid's coarse levels are last, and each of their tiles meets the most boxes.
   template <class Visit>
   __device__ __forceinline__ void for_each(const RoiPlan& plan, Visit visit) const {
@@ -32,13 +55,15 @@ struct MapTiles {
     for (int64_t tile = count(plan) - 1 - blockIdx.x; tile >= 0; tile -= gridDim.x) {
       while (tile < first_tile[level]) --level;
       const RoiLevel& map = plan.levels[level];
-      int64_t image = tile - first_tile[level];
-      const int64_t part = parts.split(image);
-      const auto left = int32_t(across[level].split(image)) * columns;
-      const auto top = int32_t(down[level].split(image)) * rows;
+      int64_t own = tile - first_tile[level];
+      const int64_t part = parts.split(own);
+      const auto left = int32_t(across[level].split(own)) * columns;
+      const auto top = int32_t(down[level].split(own)) * rows;
+      int64_t image = own;
+      const int64_t place = stack.split(image);
       const Window pixels{left, top, lesser(left + columns, map.width),
                           lesser(top + rows, map.height)};
-      visit(level, image, pixels, part);
+      visit(MapTile{level, own, image * plan.count, place, pixels, part});
     }
   }
 };

@@ -39,17 +39,16 @@ __global__ void __launch_bounds__(kTileThreads, 3)
   const int32_t columns = params.tiles.columns, rows = params.tiles.rows;
   const int pack = thread & ((1 << params.pack_bits) - 1);
 
-  params.tiles.for_each(plan, [&](int level, int64_t image, Window bounds, int64_t) {
-    const RoiLevel& map = plan.levels[level];
+  params.tiles.for_each(plan, [&](const MapTile& tile) {
+    const RoiLevel& map = plan.levels[tile.level];
+    const Window bounds = tile.pixels;
     const int32_t left = bounds.x1, top = bounds.y1;
     const bool is_used = pack < params.packs && top + row < map.height && left + column < map.width;
 
     Real sums[kSpan][count] = {};
     for (int64_t base = 0; base < plan.count; base += kTileThreads) {
-      const int64_t first_box = image * plan.count + base, own = first_box + thread;
-      const bool is_here = base + thread < plan.count && plan.level_of<Real>(own) == level;
-      const int found =
-          hits.collect(is_here ? plan.reach<Real>(own, map).within(bounds) : Window{});
+      const int64_t first_box = tile.first_box + base;
+      const int found = hits.collect(tile.reach_of<Real>(plan, first_box + thread));
       for (int i = thread; i < 2 * found; i += kTileThreads) {
         reaching[i % 2][i / 2] =
             Reaching::of<Real>(plan, first_box + hits.threads[i / 2], map, i % 2, bounds);
@@ -106,7 +105,7 @@ __global__ void __launch_bounds__(kTileThreads, 3)
       }
     }
 
-    const int64_t pixel = (image * map.height + top + row) * map.width + left + column;
+    const int64_t pixel = (tile.map * map.height + top + row) * map.width + left + column;
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
       if (is_used && left + column + i < map.width) {

@@ -135,16 +135,16 @@ __global__ void __launch_bounds__(kTileThreads, sizeof(T) == 8 ? 2 : 3)
   const RoiPlan& plan = p.plan;
   const int thread = threadIdx.x, warp = thread / kWarp, lane = thread % kWarp;
 
-  p.tiles.for_each(plan, [&](int level, int64_t image, Window tile, int64_t part) {
-    const RoiLevel& map = plan.levels[level];
-    const int64_t channel = (part * kWarp + lane) * count;
+  p.tiles.for_each(plan, [&](const MapTile& job) {
+    const RoiLevel& map = plan.levels[job.level];
+    const Window tile = job.pixels;
+    const int64_t channel = (job.part * kWarp + lane) * count;
     // A lane beyond the channels repeats the last pack, since its warp needs it for the weights.
     TileSums<T, count> own{plan, tile, lesser(channel, plan.channels - count)};
     int64_t dealt = 0;
     for (int64_t base = 0; base < plan.count; base += kTileThreads) {
-      const int64_t first_box = image * plan.count + base, box = first_box + thread;
-      const bool is_here = base + thread < plan.count && plan.level_of<Real>(box) == level;
-      const int found = hits.collect(is_here ? plan.reach<Real>(box, map).within(tile) : Window{});
+      const int64_t first_box = job.first_box + base;
+      const int found = hits.collect(job.reach_of<Real>(plan, first_box + thread));
       if (found == 0) continue;
 #pragma unroll 1
       for (int i = thread; i < 2 * found; i += kTileThreads) {
@@ -166,8 +166,8 @@ __global__ void __launch_bounds__(kTileThreads, sizeof(T) == 8 ? 2 : 3)
     }
     const int32_t y = tile.y1 + warp;
     if (y >= tile.y2 || channel >= plan.channels) return;
-    T* row =
-        static_cast<T*>(map.data) + (image * map.height + y) * map.width * plan.channels + channel;
+    T* row = static_cast<T*>(map.data) + (job.map * map.height + y) * map.width * plan.channels +
+             channel;
 #pragma unroll 1
     for (int32_t x = tile.x1; x < tile.x2; ++x) {
       Real total[count] = {};
