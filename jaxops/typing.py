@@ -22,10 +22,12 @@ __all__ = [
     "DataFormat2D",
     "DataFormat3D",
     "DenseOutput",
+    "Flags",
     "Implementation",
     "Indices",
     "Integer",
     "Integers",
+    "IouKind",
     "Layout",
     "Output",
     "PadMode",
@@ -44,6 +46,7 @@ DataFormat1D = Literal["NCL", "NLC"]
 DataFormat2D = Literal["NCHW", "NHWC"]
 DataFormat3D = Literal["NCDHW", "NDHWC"]
 Implementation = Literal["ffi", "xla", "auto"]
+IouKind = Literal["iou", "giou"]
 Layout = Literal["NHW", "HWN"]
 DenseOutput = Literal["bool", "packed", "labels"]
 Output = Literal[DenseOutput, "rle"]
@@ -81,6 +84,9 @@ Values: TypeAlias = ArrayLike | Sequence["Values"]
 
 Indices: TypeAlias = Integer | _Array | Sequence["Indices"]
 """An array of integers, an integer, or nested lists of them."""
+
+Flags: TypeAlias = bool | np.bool_ | _Array | Sequence["Flags"]
+"""A bool array, or nested lists of bools."""
 
 Boxes: TypeAlias = _Array | Sequence[Union[ArrayLike, "Boxes"]]
 """xyxy rectangles, `[..., 4]`."""

@@ -52,10 +52,10 @@ def on_host(caller: str, name: str, value: object) -> np.ndarray:
         raise ValueError(f"{caller}: {name} must be rectangular, got {describe(value)}") from None
 
 
-def _numbers(caller: str, name: str, value: object) -> Operand:
+def real_numbers(caller: str, name: str, value: object) -> Operand:
     """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
     if is_traced_list(value):
-        return converted(caller, name, value, lambda item: _numbers(caller, name, item))
+        return converted(caller, name, value, lambda item: real_numbers(caller, name, item))
     if isinstance(value, jax.Array):
         given: Operand = value
     elif is_traced(value):
@@ -79,7 +79,9 @@ def reals(caller: str, name: str, value: object, dtype: np.dtype | None = None) 
     """Real numbers, each rounded once to the floating `dtype`, or else to their `real_dtype`."""
     wanted = real_dtype(value) if dtype is None else dtype
     with np.errstate(over="ignore"):
-        return converted(caller, name, value, lambda v: _numbers(caller, name, v).astype(wanted))
+        return converted(
+            caller, name, value, lambda v: real_numbers(caller, name, v).astype(wanted)
+        )
 
 
 def real_scalar(caller: str, name: str, value: object, dtype: np.dtype) -> Operand:
@@ -90,7 +92,7 @@ def real_scalar(caller: str, name: str, value: object, dtype: np.dtype) -> Opera
 
 
 def whole_numbers(caller: str, name: str, value: object, hint: str = "") -> Operand:
-    given = _numbers(caller, name, value)
+    given = real_numbers(caller, name, value)
     if not jnp.issubdtype(given.dtype, jnp.floating):
         return given
     if given.size == 0:
@@ -124,3 +126,22 @@ def int32s(caller: str, name: str, value: object, hint: str = "") -> Operand:
         return saturate(given, INT32_MIN, INT32_MAX).astype("int32")
 
     return converted(caller, name, value, narrowed)
+
+
+def require_broadcast(caller: str, names: str, a: tuple[int, ...], b: tuple[int, ...]) -> None:
+    try:
+        jnp.broadcast_shapes(a, b)
+    except ValueError:
+        raise ValueError(f"{caller}: {names} must broadcast, got {a} and {b}") from None
+
+
+def flags(caller: str, name: str, value: object, shape: tuple[int, ...]) -> Operand:
+    """A bool array of `shape`. Integers are refused, since they may be meant as indices."""
+    given = converted(
+        caller, name, value, lambda v: v if isinstance(v, jax.Array) else on_host(caller, name, v)
+    )
+    if given.dtype != np.bool_ and given.size != 0:
+        raise TypeError(f"{caller}: {name} must be bool, got dtype {given.dtype}")
+    if given.shape != shape:
+        raise ValueError(f"{caller}: {name} must have shape {shape}, got {given.shape}")
+    return given if given.dtype == np.bool_ else given.astype(bool)

@@ -61,12 +61,12 @@ def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
 def _divide_jvp(primals: Sequence[jax.Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """The derivatives of `/`."""
     (a, b), (a_dot, b_dot) = primals, tangents
-    terms = []
+    quotient, terms = _divide(a, b), []
     if not isinstance(a_dot, SymbolicZero):
         terms.append(a_dot / b)
     if not isinstance(b_dot, SymbolicZero):
-        terms.append(-b_dot * a * b**-2)
-    return _divide(a, b), functools.reduce(lax.add, terms)
+        terms.append(-b_dot * quotient / b)  # the square of a tiny `b` would be zero
+    return quotient, functools.reduce(lax.add, terms)
 
 
 def divide(a: jax.Array, b: Any) -> jax.Array:

@@ -47,6 +47,14 @@ def agree(
     return tuple(agreed)
 
 
+def without_clashes(a: jax.Array, b: jax.Array) -> tuple[jax.Array, ...]:
+    """Arrays of one rank that broadcast. Where both claim an axis of the mesh, `a` keeps it."""
+    avals = [jax.typeof(a), jax.typeof(b)]
+    if all(any(aval.sharding.spec) for aval in avals):
+        return agree((a, b), avals, a.ndim - 1, place_integers=True)
+    return a, b
+
+
 def possible_shards(x: jax.Array) -> int:
     """Into how many pieces the first axis may be split across devices."""
     sharding = jax.typeof(x).sharding

@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir, xla
 
 from jaxops._core import lowering, meshes
 from jaxops._core.batching import Batcher, as_more_items, over_batch
+from jaxops._core.public import with_own_constants
 from jaxops.typing import Implementation
 
 Shape = tuple[int, ...]
@@ -76,7 +77,8 @@ class Op:
         self._keeps_weak_type = keeps_weak_type
         self.primitive = primitive = Primitive(name)
         primitive.multiple_results = multiple_results
-        primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+        # A backward pass binds outside the public function, and with its constants.
+        primitive.def_impl(with_own_constants(functools.partial(xla.apply_primitive, primitive)))
         primitive.def_abstract_eval(self._abstract_eval)
         if lax_form_is_unbatched:
             lax_form = functools.partial(self._over_batch, lax_form)

@@ -13,7 +13,7 @@ HEAD, IDS = (
     (np.ones((3, 4, 5), np.float32), np.ones((2, 5), np.float32), WINDOWS),
     np.ones((3, 4), int),
 )
-TRACED = object()
+STACK, TRACED = np.ones((2, 3, 4, 5), np.float32), object()
 
 CASES = [
     ("crop_windows", (X, WINDOWS), {}, ValueError, r"\[..., n, h, w\], got \(3, 4\)"),
@@ -150,6 +150,21 @@ CASES = [
     ("roi_align", (MASKS, WINDOWS, (2, -2)), {}, ValueError, "from 0 to 16777216"),
     ("roi_align", (MASKS, WINDOWS, 2), {"sampling_ratio": 257}, ValueError, "at most 256"),
     ("roi_align", (MASKS, WINDOWS, 2), {"aligned": TRACED}, TypeError, "aligned must be static"),
+    ("roi_align", (STACK, [[0, 0, 0, 1, 1]], 2), {}, ValueError, "with image_index="),
+    ("roi_align", (STACK, [X, X[:1]], 2), {}, ValueError, "Concatenate.*image_index"),
+    ("roi_align", (STACK, [WINDOWS, []], 2), {}, ValueError, "Concatenate.*image_index"),
+    ("roi_align", (STACK, WINDOWS, 2), {}, ValueError, "over several maps.*image_index"),
+    ("roi_align", (MASKS, WINDOWS, 2), {"image_index": [0, 1]}, ValueError, "m, h, w, c"),
+    ("roi_align", (STACK, WINDOWS, 2), {"image_index": [0]}, ValueError, r"index .*\(2,\), one"),
+    ("roi_align", (STACK, WINDOWS, 2), {"image_index": X[0, :2]}, TypeError, "index must hold int"),
+    ("roi_align", (MASKS, WINDOWS, 2), {"image_size": (2.0, 3)}, TypeError, "size must hold int"),
+    ("roi_align", (MASKS, WINDOWS, 2), {"image_size": 2}, ValueError, r"size must have shape"),
+    ("roi_align", (MASKS, WINDOWS, 2), {"image_size": (2, -1)}, ValueError, "not be negative"),
+    ("roi_align", ([MASKS] * 2, WINDOWS, 2), {"image_size": (2, 2)}, ValueError, "with a pyramid"),
+    ("paste_masks", (MASKS[:, None], WINDOWS, (8, 8)), {}, ValueError, "Drop the channel.*0, :, :"),
+    ("paste_masks", (MASKS[..., None], WINDOWS, (8, 8)), {}, ValueError, r"Drop the channel.*0\]"),
+    ("box_iou", (X, X), {"kind": "diou"}, ValueError, "'iou', 'giou', got 'diou'"),
+    ("box_iou", (X, X[:2]), {"paired": True}, ValueError, "a and b must broadcast"),
     ("pyramid_levels", (WINDOWS, 5, 2), {}, ValueError, "at most max_level"),
     ("pyramid_levels", (WINDOWS,), {"canonical_size": 0}, ValueError, "positive"),
     ("use_implementation", ("fast",), {}, ValueError, "got 'fast'"),

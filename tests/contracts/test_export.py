@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import NamedSharding
@@ -50,6 +51,70 @@ def test_symbolic_batch_and_width_without_vmap(name):
     reflected = oracle.pad(x, [(0, 0), (0, 0), (1, 2)], "reflect")
     expected = oracle.pad(reflected, [(0, 0), (0, 0), (3, -1)], value=2)[:, ::-2]
     assert_close(exported.call(x), (expected, gradient(x)))
+
+
+def pooled_with_gradient(features, boxes):
+    def pool(features):
+        each = jax.vmap(lambda box: jaxops.roi_align(features, box[None], 2))(boxes)
+        return jaxops.roi_align(features, boxes, (3, 2)) + each[:, 0, :1]
+
+    return pool(features), jax.grad(lambda f: (pool(f) ** 2).sum())(features)
+
+
+def on_each_canvas(draw):
+    return lambda *a: [draw(*a, (9, 11), output=o) for o in ("bool", "packed", "labels", "rle")]
+
+
+def with_head_gradients(protos, coeffs, boxes):
+    def total(protos, coeffs):
+        windows = jaxops.box_windows(boxes, protos.shape[:2])
+        masks = jaxops.assemble_masks(protos, coeffs, windows, activation="sigmoid")
+        return jaxops.mask_bce(protos, coeffs, windows, masks > 0.5).sum() + masks.sum()
+
+    return jax.value_and_grad(total, (0, 1))(protos, coeffs)
+
+
+OF_ANY_SIZE = {
+    "roi_align": (pooled_with_gradient, "h, w, c", "n, 4"),
+    "roi_align of a stack": (
+        lambda f, b: jaxops.roi_align(
+            f, b, 2, image_index=jnp.arange(b.shape[0]), image_size=(4, 9)
+        ),
+        "m, h, w, c",
+        "n, 4",
+    ),
+    "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),
+    "paste_masks": (on_each_canvas(jaxops.paste_masks), "n, h, w", "n, 4"),
+    "decode_masks": (
+        on_each_canvas(lambda p, c, b, *a, **k: jaxops.decode_masks(p, c, jnp.int32(b), *a, **k)),
+        "h, w, c",
+        "n, c",
+        "n, 4",
+    ),
+    "encode_rle": (lambda m: jaxops.encode_rle(m > 0).take([0, -1]), "n, 6, 7"),
+    "mask head": (with_head_gradients, "h, w, c", "n, c", "n, 4"),
+    "crop": (lambda m, b: (jaxops.crop(m, b), jaxops.mask_windows(m)), "h, w, n", "n, 4"),
+    "boxes": (
+        lambda a, b: (jaxops.box_iou(a, b, kind="giou"), jaxops.pyramid_levels(a)),
+        "n, 4",
+        "m, 4",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [None, "xla"])
+@pytest.mark.parametrize("case", OF_ANY_SIZE)
+@pytest.mark.exhaustive
+def test_symbolic_counts_and_sides(case, name):
+    (function, *shapes), scope = OF_ANY_SIZE[case], jax.export.SymbolicScope()
+    shapes = [jax.export.symbolic_shape(shape, scope=scope) for shape in shapes]
+    with jaxops.use_implementation(name):
+        exported = reloaded(function, *(jax.ShapeDtypeStruct(s, "float32") for s in shapes))
+    sizes = {"h": 6, "w": 7, "c": 2, "n": 5, "m": 3}
+    arguments = [small_integers([sizes.get(str(n), n) for n in shape]) for shape in shapes]
+    boxes = np.float32([[0, 0, 4, 4], [1, 1, 5, 3], [2, 0, 10, 8], [0, 0, 4, 2], [3, 3, 4, 4]])
+    arguments = [boxes[: len(a)] if a.shape[-1] == 4 else a for a in arguments]
+    assert_close(exported.call(*arguments), jax.jit(function)(*arguments))
 
 
 def test_a_stored_vjp():

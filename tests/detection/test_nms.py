@@ -7,7 +7,7 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.support import assert_same_bits, region_cases
+from tests.support import assert_same_bits, region_cases, temporary_mib
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -125,3 +125,52 @@ def test_inside_a_differentiated_function(implementation):
 def test_memory_grows_with_the_count(implementation):
     types = [jax.ShapeDtypeStruct(shape, "float32") for shape in [(100_000, 4), (100_000,)]]
     assert traced.lower(*types, 1000).compile().memory_analysis().temp_size_in_bytes < 8 * 2**20
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        [2**24, 2**24 + 1, 2**24 + 1],
+        np.array([2**53, 2**53 + 1, 5]),
+        [-(2**80) - 1, -(2**80), -(2**81)],
+        jnp.array([2**32 - 2, 2**32 - 1, 0], "uint32"),
+        jnp.array([-(2**31), -(2**31) + 1, -(2**31)], "int32"),
+    ],
+)
+def test_integer_scores_are_ranked_exactly(implementation, scores):
+    assert jaxops.nms([[0, 0, 1, 1]] * 3, scores, 2).indices.tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize(
+    "threshold",
+    [
+        *(2**24, 2**24 + 1, 2**24 + 0.5, -0.5, -(2**40), 2**40, np.nan, np.inf),
+        *(jnp.int32(2**24 + 1), jnp.uint32(2**32 - 1), jnp.int8(-1), jnp.uint8(0)),
+        *map(jnp.float32, (2**24, 2**31, -(2**31), -1e20, -0.5, np.nan)),
+    ],
+    ids=str,
+)
+def test_integer_scores_meet_their_threshold_exactly(on_device, threshold):
+    scores = [2**31 - 1, 2**24 + 2, 2**24 + 1, 2**24, 0, -1, -(2**31)]
+    apart = [[i, 0, i + 1, 1] for i in range(7)]
+    given = jnp.array(scores, "int32") if on_device else scores
+    kept = jaxops.nms(apart, given, 7, score_threshold=threshold)
+    assert kept.valid.tolist() == [score > np.asarray(threshold).item() for score in scores]
+
+
+@pytest.mark.parametrize("threshold", [45, 1.2, np.nan, jnp.float32(2), np.float16(-0.1)], ids=str)
+def test_a_threshold_outside_the_range_gets_a_warning(threshold):
+    operands = np.float32([[0, 0, 1, 1]] * 2), np.float32([1, 2]), 2
+    with pytest.warns(UserWarning, match="iou_threshold should be from 0 to 1") as caught:
+        kept = jax.jit(lambda: jaxops.nms(*operands, iou_threshold=threshold))()
+    assert caught[0].filename == __file__
+    assert_same_bits(kept.indices, traced(*operands, iou_threshold=threshold).indices)
+
+
+def test_memory_does_not_follow_unused_slots(implementation):
+    small, large = (
+        temporary_mib(functools.partial(jaxops.nms, max_output=slots), (30_000, 4), (30_000,))
+        for slots in (300, 30_000)
+    )
+    assert large < small + 1

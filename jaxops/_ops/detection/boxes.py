@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxops import _arguments
+from jaxops._core import meshes
 from jaxops._core.arithmetic import divide
-from jaxops._ops.detection.iou import pairwise_iou
-from jaxops.typing import Boxes, BoxFormat
+from jaxops._ops.detection.iou import generalized_iou, iou
+from jaxops.typing import Boxes, BoxFormat, IouKind
 
 
 def convert_boxes(boxes: Boxes, source: BoxFormat, target: BoxFormat) -> jax.Array:
@@ -60,33 +61,61 @@ def _convert(boxes: jax.Array, source: BoxFormat, target: BoxFormat) -> jax.Arra
     return jnp.concatenate(halves[target], -1)
 
 
-_pairwise_iou = jax.jit(pairwise_iou, inline=True)
+def box_iou(a: Boxes, b: Boxes, *, kind: IouKind = "iou", paired: bool = False) -> jax.Array:
+    """Computes the intersection over union (IoU) of boxes, or their generalized IoU.
 
-
-def box_iou(a: Boxes, b: Boxes) -> jax.Array:
-    """Computes the intersection over union (IoU) of every pair of boxes.
-
-    A negative side counts as 0. The result is 0 where the union is empty or a box has a NaN.
+    A negative side counts as 0, and the IoU is 0 where the union is empty. A box with a NaN gives
+    0 and adds nothing to any gradient, so it can serve as padding.
 
     Args:
         a: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced and differentiated.
         b: `[..., m, 4]` in the same form, with the same batch axes.
+        kind: `"iou"`, or `"giou"` for `IoU - (C - U) / C`. There `U` is the union, and `C` is the
+            area of the smallest box around both. The result is 0 where `C` is.
+        paired: Whether to compare each box with its partner only. `a` and `b` are then `[..., 4]`,
+            and broadcast against each other. It is static.
 
     Returns:
-        `[..., n, m]`, in float32, or in float64 if an argument is an array of that dtype.
+        `[..., n, m]`, or `[...]` if `paired`. It is float32, or float64 if an argument is an array
+        of that dtype.
 
     Examples:
         >>> print(jaxops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [0, 0, 4, 4], [2, 2, 3, 3]]))
         [[0.5  0.25 0.  ]]
+        >>> print(jaxops.box_iou([0, 0, 1, 1], [3, 0, 4, 1], kind="giou", paired=True))
+        -0.5
     """
     caller = "box_iou"
-    dtype = _arguments.real_dtype(a, b)
-    a, b = _arguments.boxes(caller, "a", a, dtype), _arguments.boxes(caller, "b", b, dtype)
-    if a.shape[:-2] != b.shape[:-2]:
+    dtype, paired = _arguments.real_dtype(a, b), _arguments.flag(caller, "paired", paired)
+    a = _arguments.boxes(caller, "a", a, dtype, or_lone=paired)
+    b = _arguments.boxes(caller, "b", b, dtype, or_lone=paired)
+    if paired:
+        _arguments.require_broadcast(caller, "a and b", a.shape, b.shape)
+    elif a.shape[:-2] != b.shape[:-2]:
         raise ValueError(
             f"{caller}: a and b must have the same batch axes, got {a.shape} and {b.shape}"
         )
-    return _pairwise_iou(a, b)
+    return _overlaps(a, b, _arguments.choice(caller, "kind", kind, get_args(IouKind)), paired)
+
+
+@functools.partial(jax.jit, static_argnames=("kind", "paired"), inline=True)
+def _overlaps(a: jax.Array, b: jax.Array, kind: IouKind, paired: bool) -> jax.Array:
+    if not paired:
+        a, b = a[..., :, None, :], b[..., None, :, :]
+    rank = max(a.ndim, b.ndim)
+    a, b = meshes.without_clashes(*(jax.lax.broadcast_to_rank(x, rank) for x in (a, b)))
+    (a, is_a_padding), (b, is_b_padding) = _tamed(a), _tamed(b)
+    overlaps = iou(a, b) if kind == "iou" else generalized_iou(a, b)
+    return jnp.where(is_a_padding | is_b_padding, 0, overlaps)
+
+
+def _tamed(boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Boxes that cannot put a NaN into a gradient, and which of them had no area but NaN."""
+    sides = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+    is_padding = jnp.isnan(sides[..., :1] * sides[..., 1:])
+    is_finite = jnp.isfinite(sides).all(-1, keepdims=True)
+    constant = jnp.where(is_padding, 0, jax.lax.stop_gradient(boxes))
+    return jnp.where(is_finite, boxes, constant), is_padding[..., 0]
 
 
 def transform_boxes(boxes: Boxes, source: Boxes, target: Boxes) -> jax.Array:
@@ -134,6 +163,13 @@ def _edges(rectangle: jax.Array, rank: int) -> tuple[jax.Array, jax.Array]:
 
 @functools.partial(jax.jit, inline=True)
 def _transform(boxes: jax.Array, source: jax.Array, target: jax.Array) -> jax.Array:
+    """A coordinate that is not finite adds nothing to any gradient."""
+    is_finite = jnp.isfinite(boxes)
+    constant = _moved(*jax.lax.stop_gradient((boxes, source, target)))
+    return jnp.where(is_finite, _moved(jnp.where(is_finite, boxes, 0), source, target), constant)
+
+
+def _moved(boxes: jax.Array, source: jax.Array, target: jax.Array) -> jax.Array:
     (low, high), (new_low, new_high) = _edges(source, boxes.ndim), _edges(target, boxes.ndim)
     side = high - low
     is_flat = side == 0
@@ -141,6 +177,5 @@ def _transform(boxes: jax.Array, source: jax.Array, target: jax.Array) -> jax.Ar
     # either, and so are its derivatives.
     is_high = (boxes == high) & ~is_flat
     product = (boxes - jnp.where(is_high, high, low)) * (new_high - new_low)
-    # The test for NaN changes no result, but keeps such a box out of the gradient of `side`.
-    divisor = jnp.where(is_flat | jnp.isnan(product), 1, side)
+    divisor = jnp.where(is_flat, 1, side)
     return jnp.where(is_high, new_high, new_low) + jnp.where(is_flat, 0, divide(product, divisor))

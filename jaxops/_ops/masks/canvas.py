@@ -16,6 +16,9 @@ from jaxops.typing import Output
 
 OUTPUTS = get_args(Output)
 
+# Where the result is smaller than the masks, the `lax` form draws about so many pixels at a time.
+_PIXELS_AT_ONCE = 2**22
+
 
 class Canvas(NamedTuple):
     size: tuple[int, int]
@@ -102,10 +105,26 @@ def draw(
 
     if canvas.output == "rle":
         return lax.map(encode, instances)  # so that one mask is held at a time
-    masks = masks_of(*instances)
-    if image_size is not None:
-        masks &= _inside_image(canvas.size, image_size)
-    if canvas.output == "labels":
-        lowest = jnp.where(masks, lax.broadcasted_iota("int32", masks.shape, 0), n).min(0)
-        return [jnp.where(lowest == n, 0, lowest + 1)]
-    return [jnp.packbits(masks, axis=-1) if canvas.output == "packed" else masks]
+
+    def visible(*some: jax.Array) -> jax.Array:
+        masks = masks_of(*some)
+        return masks if image_size is None else masks & _inside_image(canvas.size, image_size)
+
+    if canvas.output == "bool":
+        return [visible(*instances)]
+    pixels = canvas.size[0] * canvas.size[1]
+    group = jax.core.min_dim(max(_PIXELS_AT_ONCE // pixels, 1), n)
+
+    def add_group(i: jax.Array, drawn: jax.Array) -> jax.Array:
+        first = jnp.minimum(i * group, n - group)  # the last may overlap the one before it
+        masks = visible(*(lax.dynamic_slice_in_dim(x, first, group) for x in instances))
+        if canvas.output == "packed":
+            return lax.dynamic_update_slice_in_dim(drawn, jnp.packbits(masks, axis=-1), first, 0)
+        own = first + lax.broadcasted_iota("int32", masks.shape, 0)
+        lowest = jnp.where(masks, own, n).min(0)
+        return jnp.where((drawn == 0) & (lowest < n), lowest + 1, drawn)
+
+    drawn, groups = jnp.zeros(*canvas.results((n,))[0]), -(-n // group)
+    if groups == 1:
+        return [add_group(jnp.int32(0), drawn)]
+    return [lax.fori_loop(jnp.int32(0), jnp.asarray(groups, "int32"), add_group, drawn)]

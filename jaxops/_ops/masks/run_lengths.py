@@ -3,7 +3,12 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+
+from jaxops import _arguments
+from jaxops._core.public import with_own_constants
+from jaxops.typing import Flags, Indices
 
 # A difference of two int32 counts takes at most this many groups of 5 bits.
 _MAX_GROUPS = 7
@@ -13,7 +18,8 @@ class RunLengths(NamedTuple):
     """Binary masks as the lengths of their runs, which go down the columns and start with zeros.
 
     `encode_rle` returns one, and so do `decode_masks` and `paste_masks` with `output="rle"`. It is
-    a pytree, so it passes through `jit`, `vmap`, `scan` and `jax.export`.
+    a pytree, so it passes through `jit`, `vmap`, `scan` and `jax.export`. Select masks with `take`.
+    Indexing every member, as `jax.tree.map` does, would index `size` too.
 
     Attributes:
         counts: int32 `[..., n, max_runs]`, the length of each run. Unused slots are 0.
@@ -32,9 +38,51 @@ class RunLengths(NamedTuple):
     runs: jax.Array
     size: jax.Array
 
-    def to_coco(self) -> list[Any]:
-        """Converts the masks to COCO's compressed strings. It runs on the host, so call it outside
-        `jit`.
+    @with_own_constants
+    def take(self, indices: Indices) -> "RunLengths":
+        """Selects masks along the instance axis, and leaves `size` as it is. It works under `jit`.
+
+        Args:
+            indices: `[..., k]` integers, or `[k]` for the same in every image. They may be traced.
+                A negative one counts from the end, as the -1 of `nms` does. One that is out of
+                range is an error, or if traced gives a mask of no runs, which `to_coco` refuses.
+
+        Returns:
+            A `RunLengths` of `[..., k]` masks.
+
+        Examples:
+            >>> encoded = jaxops.encode_rle(jnp.array([[[0, 0, 1]], [[1, 1, 1]]]))
+            >>> encoded.take([1]).to_coco()
+            [{'size': [1, 3], 'counts': '03'}]
+        """
+        *batch, n = self.runs.shape
+        chosen = _arguments.int32s("take", "indices", indices)
+        if chosen.ndim == 0 or chosen.shape[:-1] not in ((), (*batch,)):
+            raise ValueError(
+                f"take: indices must have shape [..., k] for masks of shape {self.runs.shape}, "
+                f"got {chosen.shape}"
+            )
+        if not _arguments.is_traced(chosen) and isinstance(n, int):
+            known = np.asarray(jax.device_get(chosen))
+            # -1 is padding even where there are no masks.
+            if (wrong := known[(known >= n) | (known < min(-n, -1))]).size:
+                raise ValueError(f"take: indices must lie in [{-n}, {n}), got {wrong[0]}")
+        chosen = jnp.broadcast_to(chosen, (*batch, chosen.shape[-1]))
+        if n == 0:
+            counts = jnp.zeros((*chosen.shape, self.counts.shape[-1]), "int32")
+            return RunLengths(counts, jnp.zeros_like(chosen), self.size)
+        return RunLengths(
+            jnp.take_along_axis(self.counts, chosen[..., None], -2, mode="fill", fill_value=0),
+            jnp.take_along_axis(self.runs, chosen, -1, mode="fill", fill_value=0),
+            self.size,
+        )
+
+    def to_coco(self, valid: Flags | None = None) -> list[Any]:
+        """Converts the masks to COCO's compressed strings, on the host and so outside `jit`.
+
+        Args:
+            valid: bool `[..., n]`, such as `nms` gives. The masks where it is false are left out,
+                and raise no error.
 
         Returns:
             Lists nested as `[..., n]`, with a `{"size": [h, w], "counts": str}` for each mask.
@@ -48,31 +96,41 @@ class RunLengths(NamedTuple):
             >>> jaxops.encode_rle(jnp.ones((1, 2, 3), bool)).to_coco()
             [{'size': [2, 3], 'counts': '06'}]
         """
-        if any(isinstance(member, jax.core.Tracer) for member in self):
+        if _arguments.is_traced((self, valid)):
             raise TypeError("to_coco: it runs on the host, so call it outside jit, vmap and scan")
-        counts, runs, size = map(np.asarray, self)
+        counts, runs, size = map(np.asarray, jax.device_get(self))
         if runs.ndim == 0 or counts.shape[:-1] != runs.shape or size.shape != (*runs.shape[:-1], 2):
             raise ValueError(
                 "to_coco: counts, runs and size must have shapes [..., n, max_runs], [..., n] and "
                 f"[..., 2], got {counts.shape}, {runs.shape} and {size.shape}"
             )
-        sizes = np.broadcast_to(size[..., None, :], (*runs.shape, 2)).reshape(-1, 2)
-        encoded = np.empty(runs.size, object)
-        if runs.size:
-            strings = _strings(*_used_counts(counts.reshape(runs.size, -1), runs.ravel(), sizes))
-            encoded[:] = [
-                {"size": s, "counts": c} for s, c in zip(sizes.tolist(), strings, strict=True)
-            ]
-        return list(encoded.reshape(runs.shape).tolist())
+        chosen = np.ones(runs.shape, bool)
+        if valid is not None:
+            chosen[:] = _arguments.flags("to_coco", "valid", jax.device_get(valid), runs.shape)
+        sizes = np.broadcast_to(size[..., None, :], (*runs.shape, 2))[chosen]
+        strings = []
+        if chosen.any():
+            strings = _strings(*_used_counts(counts.reshape(runs.size, -1), runs, chosen, sizes))
+        records = iter(
+            {"size": s, "counts": c} for s, c in zip(sizes.tolist(), strings, strict=True)
+        )
+
+        def nested(chosen: np.ndarray) -> list[Any]:
+            if chosen.ndim > 1:
+                return list(map(nested, chosen))
+            return [next(records) for _ in range(chosen.sum())]
+
+        return nested(chosen)
 
 
 jax.export.register_namedtuple_serialization(RunLengths, serialized_name="jaxops.RunLengths")
 
 
 def _used_counts(
-    counts: np.ndarray, runs: np.ndarray, sizes: np.ndarray
+    counts: np.ndarray, runs: np.ndarray, chosen: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The counts of all masks end to end, and each one's place within its mask."""
+    """The counts of the chosen masks end to end, and each one's place within its mask."""
+    runs = runs[chosen]
     if runs.max() > counts.shape[1]:
         raise ValueError(
             f"to_coco: a mask has {runs.max()} runs, and there was room for {counts.shape[1]}. "
@@ -84,7 +142,7 @@ def _used_counts(
         )
     firsts = runs.cumsum() - runs
     places = np.arange(runs.sum()) - firsts.repeat(runs)
-    used = counts[np.arange(len(runs)).repeat(runs), places].astype(np.int64)
+    used = counts[np.flatnonzero(chosen).repeat(runs), places].astype(np.int64)
     if (np.add.reduceat(used, firsts) != sizes.prod(1, np.int64)).any():
         raise ValueError(
             "to_coco: an image was cut off, as it is larger than the static size. "

@@ -39,12 +39,7 @@ def sanitize_coordinates(
     """
     caller = "sanitize_coordinates"
     a, b = _arguments.reals(caller, "x1", x1), _arguments.reals(caller, "x2", x2)
-    try:
-        jnp.broadcast_shapes(a.shape, b.shape)
-    except ValueError:
-        raise ValueError(
-            f"{caller}: x1 and x2 must broadcast, got {a.shape} and {b.shape}"
-        ) from None
+    _arguments.require_broadcast(caller, "x1 and x2", a.shape, b.shape)
     dtype = np.promote_types(a.dtype, b.dtype)
     if cast := _arguments.flag(caller, "cast", cast):
         _arguments.whole_numbers(caller, "padding", padding, ", with cast=True")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -11,6 +14,7 @@ from jaxops._arguments import Operand, chosen_implementation
 from jaxops._core.elements import is_whole_bytes
 from jaxops._ops.detection.nms import primitive
 from jaxops._ops.detection.nms.kept import Kept
+from jaxops._ops.detection.nms.scores import with_threshold
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Values
 
 # Kernels count in int32, in steps of up to 1,024 that may pass the end.
@@ -33,6 +37,13 @@ def _for_each_box(name: str, values: Operand, shape: tuple[int, ...]) -> Operand
     return values
 
 
+def _warn_if_outside_the_range(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        effect = "every box suppresses all after it" if threshold < 0 else "nothing is suppressed"
+        message = f"nms: iou_threshold should be from 0 to 1, got {threshold:g}, so {effect}"
+        warnings.warn(message, stacklevel=4)  # past `nms` and the wrapper that publishes it
+
+
 def nms(
     boxes: Boxes,
     scores: Values,
@@ -50,10 +61,11 @@ def nms(
 
     Args:
         boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced.
-        scores: `[..., n]` real numbers, in any order. They may be traced.
+        scores: `[..., n]` real numbers, in any order. They may be traced. Integers are ranked
+            exactly, however large.
         max_output: The static number of slots in the result. It may exceed `n`.
         iou_threshold: A box is dropped if its IoU with a kept box is above this scalar, which may
-            be traced.
+            be traced. One that is not traced, and is outside 0 to 1, gets a warning.
         score_threshold: Only boxes whose score is above this scalar take part. It may be traced.
         classes: `[..., n]` integers, which may be traced. If they are given, a box is dropped only
             for one of its own class.
@@ -72,7 +84,8 @@ def nms(
     caller = "nms"
     corners = _arguments.boxes(caller, "boxes", boxes)
     *batch, n, _ = corners.shape
-    ranks = _for_each_box("scores", _arguments.reals(caller, "scores", scores), (*batch, n))
+    ranks, floor = with_threshold(scores, score_threshold)
+    ranks = _for_each_box("scores", ranks, (*batch, n))
     labels = [] if classes is None else [_for_each_box("classes", _labels(classes), (*batch, n))]
     slots = _arguments.integer(caller, "max_output", max_output)
     if not 0 <= slots <= _MAX_COUNT or (isinstance(n, int) and n > _MAX_COUNT):
@@ -80,7 +93,8 @@ def nms(
             f"{caller}: max_output and n must be from 0 to {_MAX_COUNT}, got {slots} and {n}"
         )
     overlap = _arguments.real_scalar(caller, "iou_threshold", iou_threshold, corners.dtype)
-    floor = _arguments.real_scalar(caller, "score_threshold", score_threshold, ranks.dtype)
+    if not _arguments.is_traced(iou_threshold):
+        _warn_if_outside_the_range(float(jax.device_get(iou_threshold)))
     if batch:
         overlap, floor = jnp.broadcast_to(overlap, batch), jnp.broadcast_to(floor, batch)
     indices, valid = primitive.nms(

@@ -13,9 +13,9 @@ from jax import lax
 
 from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, Shape
-from jaxops._ops.detection.iou import pairwise_iou
+from jaxops._ops.detection.iou import iou
 
-_TILE = 256
+_TILE, _KEPT_TILE = 256, 128
 
 # From so many images on, one block for each fills a GPU, and needs no workspace.
 _MANY_IMAGES = 128
@@ -47,15 +47,25 @@ def _suppress_image(
     room, tile_size = (jax.core.min_dim(size, scores.size) for size in (max_output, _TILE))
 
     def strikes(winners: jax.Array, losers: jax.Array) -> jax.Array:
-        struck = pairwise_iou(boxes[winners], boxes[losers]) > overlap
+        struck = iou(boxes[winners][:, None], boxes[losers][None]) > overlap
         for labels in classes:
             struck &= labels[winners, None] == labels[losers]
         return struck
 
+    def unstruck(tile: jax.Array, kept: jax.Array, count: jax.Array) -> jax.Array:
+        """Goes through the kept boxes a part at a time, so that unused slots cost nothing."""
+        part = jax.core.min_dim(room, _KEPT_TILE)
+
+        def strike_with(i: jax.Array, free: jax.Array) -> jax.Array:
+            winners = lax.dynamic_slice_in_dim(kept, i * part, part)
+            return free & ~(strikes(winners, tile) & (winners >= 0)[:, None]).any(0)
+
+        return lax.fori_loop(jnp.int32(0), (count + part - 1) // part, strike_with, tile >= 0)
+
     def decide_tile(state: Any) -> Any:
         first, count, kept = state
         tile = lax.dynamic_slice_in_dim(order, first, tile_size)
-        free = (tile >= 0) & ~(strikes(kept, tile) & (kept >= 0)[:, None]).any(0)
+        free = unstruck(tile, kept, count)
         among = jnp.triu(strikes(tile, tile), 1)
         # Each pass settles at least the next box in order, and most settle many.
         alive, _ = lax.while_loop(

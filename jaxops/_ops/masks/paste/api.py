@@ -100,6 +100,12 @@ def paste_masks(
     masks = masks if masks.dtype in FLOATS else masks.astype("float32")
     wide = sum_dtype(masks.dtype)
     corners = _arguments.boxes(caller, "boxes", boxes, wide)
+    if masks.shape[:-3] == corners.shape[:-1]:
+        index = "..., 0" if masks.shape[-1] == 1 else "..., 0, :, :"
+        raise ValueError(
+            f"{caller}: masks must have shape [..., n, mh, mw], got {masks.shape} for boxes of "
+            f"shape {corners.shape}. Drop the channel axis, as with masks[{index}]"
+        )
     if corners.shape[:-1] != masks.shape[:-2]:
         raise ValueError(
             f"{caller}: there must be one box for each mask, so shape {(*masks.shape[:-2], 4)}, "
