@@ -1,6 +1,7 @@
 """Training and held-out images for `train_masks`: crops of the coins, or a COCO data set."""
 
 import dataclasses
+import os
 import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -110,10 +111,31 @@ def coins() -> Dataset:
     return Dataset([1], [crop(key, 0, DIVIDE, key % 4) for key in range(48, 448)], held_out)
 
 
+def _to_eight_bits(image: Image.Image, path: pathlib.Path) -> Image.Image:
+    """Scales a grey image of wide integers or of floats, which `convert` would clip at 255.
+
+    A file does not say how many of its bits the camera used. So white is the top of the usual range
+    that just holds the brightest pixel.
+    """
+    values = np.asarray(image, float)
+    whites = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    whites = [1, *whites] if image.mode == "F" else whites
+    low, high = values.min(), values.max()
+    if not 0 <= low <= high <= whites[-1]:
+        raise coco.CocoError(
+            f"{path} is an image of mode {image.mode} with values from {low:g} to {high:g}. "
+            f"They must lie from 0 to {whites[-1]}"
+        )
+    white = min(white for white in whites if white >= high)
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
 def _open(record: coco.Image, folder: pathlib.Path) -> Image.Image:
     if not record.file_name:
         raise coco.CocoError(f"image {record.id!r} has no file_name")
     path = folder / record.file_name
+    if "\\" in record.file_name and not os.path.lexists(path):  # it was written on Windows
+        path = folder / record.file_name.replace("\\", "/")
     try:
         with Image.open(path) as file:
             # Labelling tools differ on whether they obey a photograph's orientation tag.
@@ -127,8 +149,8 @@ def _open(record: coco.Image, folder: pathlib.Path) -> Image.Image:
         raise coco.CocoError(
             f"{path} has height and width {image.size[::-1]}, and its annotation says {record.size}"
         )
-    if image.mode.startswith("I;16"):  # `convert` would clip it at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image, path)
     return image.convert("RGBA").convert("RGB")  # a palette may hold transparency
 
 

@@ -131,6 +131,39 @@ def own_data(tmp_path):
     return path
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "white"),
+    [
+        ("twelve.png", "uint16", 4095),
+        ("ten.tif", "uint16", 1023),
+        ("sixteen.pgm", "uint16", 65535),
+        ("wide.tif", "int32", 65535),
+        ("unit.tif", "float32", 1),
+        ("bytes.tif", "float32", 255),
+    ],
+)
+def test_deep_images_keep_their_greys(own_data, tmp_path, name, dtype, white):
+    from PIL import Image
+
+    from examples import coco, datasets
+
+    def first_picture():
+        data = datasets.from_coco(own_data, tmp_path)
+        return next(s.pixels for s in data.training + data.held_out if s.id == "first")
+
+    expected, greys = first_picture(), np.asarray(Image.open(tmp_path / "0.png"))[..., 0]
+    (tmp_path / "deep").mkdir()
+    Image.fromarray((greys / 255 * white).astype(dtype)).save(tmp_path / "deep" / name)
+    content = json.loads(own_data.read_text())
+    content["images"][0]["file_name"] = f"deep\\{name}"
+    own_data.write_text(json.dumps(content))
+    np.testing.assert_allclose(np.int32(first_picture()), expected, atol=1)
+    if dtype != "uint16":
+        Image.fromarray(greys.astype(dtype) - 9).save(tmp_path / "deep" / name)
+        with pytest.raises(coco.CocoError, match=r"of mode [IF] with values from -9 to 246"):
+            first_picture()
+
+
 def test_the_example_trains_on_a_coco_file(own_data, tmp_path):
     from examples import datasets
 
