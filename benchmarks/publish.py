@@ -101,8 +101,19 @@ def _kernel_and_auto(row: Row) -> str:
     return f"{_lead(row)} / {times(speed_up(row, PLAIN_JAX, 'auto'))}"
 
 
-def _ms(row: Row) -> str:
-    return report.digits(row["contenders"]["jaxops"]["ms"])
+def _cost(row: Row, contender: str) -> str:
+    ran = row["contenders"][contender]
+    return f"{report.digits(ran['ms'])} ms, {ran['temporary_bytes'] / 2**20:.0f} MiB"
+
+
+def _both_costs(row: Row) -> str:
+    return f"{_cost(row, 'jaxops')} / {_cost(row, 'lax form')}"
+
+
+def _costs(suite: str, results: Results) -> str:
+    names = list(results[suite][0]["contenders"])
+    lines = ([row["name"], *(_cost(row, name) for name in names)] for row in results[suite])
+    return markdown(["Workload", *names], lines)
 
 
 def _layouts(results: Results) -> str:
@@ -139,7 +150,9 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "copies": functools.partial(_rows, ["movement"], ""),
     "variants": functools.partial(_rows, ["regions", "detection", "movement"], VARIANTS),
     "coverage": functools.partial(_grid, "coverage", "Over best JAX, with boxes of", _lead),
-    "growth": functools.partial(_grid, "growth", "ms", _ms),
+    "growth": functools.partial(_grid, "growth", "Kernel / lax form", _both_costs),
+    "extremes": functools.partial(_costs, "extremes"),
+    "targets": functools.partial(_costs, "targets"),
     "sizes": functools.partial(_grid, "sizes", "Over best JAX", _lead),
     "fusion": functools.partial(
         _grid, "fusion", "Kernel / `auto`, over best JAX", _kernel_and_auto

@@ -19,8 +19,8 @@ IMAGE, STRIDES = 800, (4, 8, 16, 32)
 SCALES = [1 / stride for stride in STRIDES]
 
 
-def pyramid(channels: int = 256, dtype: str = "float32", side: int = IMAGE) -> list[np.ndarray]:
-    return [small_integers(side // s, side // s, channels, dtype=dtype) for s in STRIDES]
+def pyramid(channels: int = 256, dtype: str = "float32") -> list[np.ndarray]:
+    return [small_integers(IMAGE // s, IMAGE // s, channels, dtype=dtype) for s in STRIDES]
 
 
 @dataclasses.dataclass
@@ -105,16 +105,10 @@ class Pooling:
         )
 
 
-def _on_a_pyramid(
-    settings: Settings, n: int, bins: int, ratio: int, side: int = IMAGE, **maps: Any
-) -> Pooling:
+def _on_a_pyramid(settings: Settings, n: int, bins: int, ratio: int, **maps: Any) -> Pooling:
     boxes = settings.boxes.sample(1, n) * IMAGE
     levels = np.asarray(jaxops.pyramid_levels(boxes))
-    # Boxes keep their size on a larger image, and spread over it.
-    boxes += np.tile(boxes[..., :2], 2) * (side / IMAGE - 1)
-    return Pooling(
-        [m[None] for m in pyramid(side=side, **maps)], boxes, levels, bins, ratio, SCALES
-    )
+    return Pooling([m[None] for m in pyramid(**maps)], boxes, levels, bins, ratio, SCALES)
 
 
 def _clustered(settings: Settings) -> Pooling:
@@ -150,11 +144,3 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     images = small_integers(32, 375, 500, 3, dtype="uint8")
     crops = _crops(images, np.concatenate([corners, corners + sides], -1), 224)
     yield from crops.workloads("roi_align, 32 uint8 RGB images to 224x224", settings)
-
-
-def growth_workloads(settings: Settings) -> Iterator[Workload]:
-    """Ten times the boxes, and ten times the pixels."""
-    for n, side in [(512, IMAGE), (5120, IMAGE), (512, 2528)]:
-        for workload in _on_a_pyramid(settings, n, 7, 2, side).workloads("roi_align", settings):
-            ours = {"jaxops": workload.contenders["jaxops"]}
-            yield Workload(workload.name, ours, detail=f"{n} boxes, {side}x{side} image")

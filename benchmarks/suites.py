@@ -1,6 +1,16 @@
 """The suites of workloads, by name."""
 
-from benchmarks import detection, fusion, mask_head, models, movement, overhead, regions, sweep
+from benchmarks import (
+    detection,
+    fusion,
+    growth,
+    mask_head,
+    models,
+    movement,
+    overhead,
+    regions,
+    sweep,
+)
 
 SUITES = {
     "movement": movement.workloads,
@@ -10,7 +20,9 @@ SUITES = {
     "coco": detection.coco_workloads,
     "models": models.workloads,
     "coverage": mask_head.coverage_workloads,
-    "growth": regions.growth_workloads,
+    "growth": growth.workloads,
+    "extremes": growth.extreme_workloads,
+    "targets": growth.mask_target_workloads,
     "fusion": fusion.workloads,
     "layouts": sweep.layout_workloads,
     "sizes": sweep.size_workloads,

@@ -48,6 +48,7 @@ BENCHMARKS = {
         "nms": Budget(1200, 38),
         "paste_masks": Budget(48),
     },
+    "targets": {"roi_align": Budget(1, 2)},
     "coco": {
         "encode_rle": Budget(350, 12),
         "decode_masks": Budget(5500, 104),
@@ -110,7 +111,17 @@ def crowded_inputs():
     def pool_gradient(features, boxes):
         return jax.grad(lambda x: jaxops.roi_align(x, boxes, 7).sum())(features)
 
+    def sparse_gradient(features, boxes):
+        return jax.grad(lambda x: jaxops.roi_align(x, boxes, 2, sampling_ratio=1).sum())(features)
+
+    def stack_gradient(features, boxes, index):
+        return jax.grad(lambda x: jaxops.roi_align(x, boxes, 7, image_index=index).sum())(features)
+
+    everywhere = 40 * jitter[:1000] + np.float32([0, 0, 256, 256])
+    in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
     return {
+        "boxes that cover the map": (sparse_gradient, np.zeros((256, 256, 16), "f"), everywhere),
+        "boxes on a stack of maps": (stack_gradient, np.zeros((16, 20, 20, 128), "f"), *in_stack),
         "patches in one corner": patch_gradient(2048, rng.integers(0, 200, (10_000, 2), np.int32)),
         "nms of one object": (suppress, jitter + np.float32([0, 0, 50, 50]), jitter[:, 0]),
         "paste over the whole image": (paste, *pasted),
@@ -122,6 +133,8 @@ def crowded_inputs():
 
 
 CROWDED = {
+    "boxes that cover the map": Budget(1),
+    "boxes on a stack of maps": Budget(1),
     "patches in one corner": Budget(260),
     "nms of one object": Budget(700, 21),
     "paste over the whole image": Budget(48),
