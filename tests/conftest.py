@@ -33,6 +33,7 @@ NEED_OTHER_EXTRAS = (
     "test_cuda_work",
     "test_programs",
     "test_recipes",
+    "test_torchvision",
 )
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 ON_GPU = jax.default_backend() == "gpu"

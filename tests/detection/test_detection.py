@@ -8,8 +8,7 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.project.test_docs import blocks
-from tests.support import ROOT
+from tests.project.test_docs import recipes_of
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +23,7 @@ def output():
 
 @pytest.mark.parametrize("count", [3, pytest.param(50, marks=pytest.mark.exhaustive)])
 def test_images_of_many_sizes_share_one_compilation(implementation, output, count):
-    recipe, (raw, protos) = {}, output
-    exec("\n".join(blocks(ROOT / "docs/detection.md", "python")), recipe)
+    recipe, (raw, protos) = recipes_of("detection.md"), output
     corners = np.asarray(jaxops.convert_boxes(raw[:, :4], "cxcywh", "xyxy"))
     kept, valid = oracle.nms(corners, raw[:, 4:84].max(-1), 12, 0.7, 0.25, raw[:, 4:84].argmax(-1))
     kept = kept[valid]

@@ -5,17 +5,15 @@ import numpy as np
 import pytest
 
 from tests import oracle
-from tests.project.test_docs import blocks
-from tests.support import ROOT, small_integers
+from tests.project.test_docs import recipes_of
+from tests.support import small_integers
 
 BOXES = np.float32([[8, 20, 60, 70], [100, 10, 250, 180], [0, 0, 256, 240], [30, 30, 90, 90]])
 
 
 @pytest.fixture(scope="module")
 def recipes():
-    namespace = {}
-    exec("\n".join(blocks(ROOT / "docs/regions.md", "python")), namespace)
-    return namespace
+    return recipes_of("regions.md")
 
 
 def test_a_mask_rcnn_head(recipes):

@@ -22,6 +22,12 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def recipes_of(name):
+    namespace = {}
+    exec("\n".join(blocks(ROOT / "docs" / name, "python")), namespace)
+    return namespace
+
+
 def run_session(text, name):
     namespace = {"jax": jax, "jnp": jnp, "jaxops": jaxops}
     session = doctest.DocTestParser().get_doctest(text, namespace, name, None, 0)

@@ -1,0 +1,103 @@
+"""The recipes, and the claims of the porting page, against torchvision itself."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from torchvision import ops
+from torchvision.models.detection import roi_heads
+
+import jaxops
+from tests.project.test_docs import recipes_of
+
+RECIPES = recipes_of("detection.md") | recipes_of("regions.md")
+
+
+def some_boxes(rng, shape, side, largest):
+    corners = rng.uniform(0, side, (*shape, 2))
+    sides = np.exp(rng.uniform(np.log(4), np.log(largest), corners.shape))
+    return np.float32(np.concatenate([corners, corners + sides], -1))
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_suppression_for_each_class(implementation, shared):
+    rng = np.random.default_rng(0)
+    boxes, scores = some_boxes(rng, (60, 1 if shared else 4), 20, 60), rng.random((60, 4), "f")
+    given = boxes[:, 0] if shared else boxes
+    found = jax.jit(RECIPES["nms_for_each_class"], static_argnums=2)(given, scores, 200, 0.3, 0.2)
+
+    rows, classes = np.nonzero(scores > 0.2)
+    candidates = boxes[rows, 0 if shared else classes], scores[rows, classes], classes
+    keep = ops.batched_nms(*map(torch.tensor, candidates), 0.3).numpy()
+    assert 20 < len(keep) == found[3].sum() < len(rows)
+    for got, wanted in zip(found, candidates, strict=False):
+        np.testing.assert_array_equal(got[: len(keep)], wanted[keep])
+
+
+def test_from_proposals_to_detections(implementation):
+    rng, counts, sizes = np.random.default_rng(0), (40, 25), [(512, 400), (300, 640)]
+    pyramid = [rng.standard_normal((2, 512 // s, 640 // s, 3), "f") for s in (4, 8, 16, 32)]
+    proposals, weights = some_boxes(rng, (2, 40), 250, 900), rng.standard_normal((147, 25), "f") / 4
+    proposals[1, counts[1] :] = np.nan
+
+    def head(pooled):
+        outputs = jnp.matmul(pooled.reshape(-1, 147), weights, precision="highest")
+        return outputs[:, :5], outputs[:, 5:].reshape(-1, 5, 4)
+
+    detect = jax.jit(lambda *arguments: RECIPES["rcnn_detections"](head, *arguments))
+    *found, valid = detect(pyramid, proposals, np.int32(sizes))
+
+    pool = ops.MultiScaleRoIAlign(list("0123"), 7, 2)
+    listed = [torch.tensor(boxes[:count]) for boxes, count in zip(proposals, counts, strict=True)]
+    maps = {str(i): torch.tensor(m).movedim(-1, 1) for i, m in enumerate(pyramid)}
+    outputs = pool(maps, listed, sizes).movedim(1, -1).flatten(1) @ torch.tensor(weights)
+    heads = roi_heads.RoIHeads(pool, None, None, 0.5, 0.5, 512, 0.25, None, 0.05, 0.5, 100)
+    expected = heads.postprocess_detections(outputs[:, :5], outputs[:, 5:], listed, sizes)
+    assert valid.sum(-1).min() > 20
+    for got, wanted in zip(found, expected, strict=True):
+        for i in range(2):
+            np.testing.assert_allclose(got[i][valid[i]], wanted[i], rtol=1e-4, atol=2e-3)
+
+
+def test_mask_targets_in_both_conventions(implementation):
+    rng = np.random.default_rng(0)
+    truth = np.float32(jax.image.resize(rng.normal(size=(3, 9, 9)), (3, 120, 150), "cubic")) > 0
+    boxes, matched = some_boxes(rng, (12,), 90, 100), rng.integers(0, 3, 12)
+    soft = roi_heads.project_masks_on_boxes(*map(torch.tensor, (truth, boxes, matched)), 28)
+    found = RECIPES["torchvision_mask_targets"](truth, matched, boxes)
+    np.testing.assert_allclose(found, soft, atol=1e-4)
+
+    # detectron2 calls torchvision's roi_align with these arguments.
+    rois, planes = torch.tensor(np.float32(np.c_[matched, boxes])), torch.tensor(truth).float()
+    means = ops.roi_align(planes[:, None], rois, 28, aligned=True)[:, 0].numpy()
+    hard = RECIPES["mask_targets"](truth, matched, boxes)
+    assert hard.any() and abs(means[hard != (means >= 0.5)] - 0.5).max(initial=0) < 1e-4
+
+
+def test_pasting_in_torchvisions_convention(implementation):
+    rng = np.random.default_rng(0)
+    masks, boxes = rng.random((30, 28, 28), "f"), some_boxes(rng, (30,), 100, 150).clip(0, 130)
+    boxes[:2], masks[2] = [[0, 0, 130, 130], [5.2, 7.1, 5.3, 7.2]], 0.5
+    values = roi_heads.paste_masks_in_image(
+        torch.tensor(masks)[:, None], torch.tensor(boxes), (130, 140)
+    )[:, 0].numpy()
+    found = np.asarray(RECIPES["torchvision_paste"](masks, boxes, (130, 140)))
+    assert found.sum() > 10_000 and not found[2].any()
+    assert abs(values[found != (values > 0.5)] - 0.5).max(initial=0) < 1e-5
+
+
+def test_an_iou_exactly_at_the_threshold():
+    """float32's 0.7 lies below the real number, and its 0.3 above."""
+    scores = np.float32([2, 1])
+    for threshold, theirs in [(0.7, [0, 1]), (0.3, [0])]:
+        boxes = np.float32([[0, 0, 10, 1], [0, 0, round(10 * threshold), 1]])
+        assert ops.nms(torch.tensor(boxes), torch.tensor(scores), threshold).tolist() == theirs
+        assert jaxops.nms(boxes, scores, 2, iou_threshold=threshold).valid.all()
+
+
+def test_the_gradient_of_boxes_that_touch():
+    a, b = torch.tensor([[0.0, 0, 2, 2]], requires_grad=True), torch.tensor([[2.0, 0, 4, 2]])
+    ops.box_iou(a, b).sum().backward()
+    ours = jax.grad(lambda a: jaxops.box_iou(a, b.numpy()).sum())(a.detach().numpy())
+    assert a.grad.tolist() == [[0, 0, 0.25, 0]] and ours.tolist() == [[0, 0, 0.125, 0]]
