@@ -72,12 +72,13 @@ def extreme_workloads(settings: Settings) -> Iterator[Workload]:
     rng = np.random.default_rng(0)
 
     def covering(side: int, count: int = 1) -> np.ndarray:
-        return np.float32([0, 0, side, side] + rng.uniform(-8, 8, (count, 4)))
+        return (np.array([0, 0, side, side]) + rng.uniform(-8, 8, (count, 4))).astype(np.float32)
 
     def pool(size: int, ratio: int = 0) -> Callable[..., jax.Array]:
         return functools.partial(jaxops.roi_align, output_size=size, sampling_ratio=ratio)
 
-    objects = np.float32(np.tile(np.indices((5, 5)).reshape(2, 25).T * 100, 2) + [0, 0, 80, 80])
+    corners = 100 * np.indices((5, 5), np.float32).reshape(2, 25).T
+    objects = np.hstack([corners, corners + 80])
     crowd = objects[rng.integers(0, 25, 30_000)] + rng.random((30_000, 4), np.float32)
     stripes = np.tile(np.array([[False], [True]]), (1, 4096, 8192))
     calls: dict[str, Call] = {

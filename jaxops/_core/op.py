@@ -77,8 +77,7 @@ class Op:
         self._keeps_weak_type = keeps_weak_type
         self.primitive = primitive = Primitive(name)
         primitive.multiple_results = multiple_results
-        # A backward pass binds outside the public function, and with its constants.
-        primitive.def_impl(with_own_constants(functools.partial(xla.apply_primitive, primitive)))
+        primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
         if lax_form_is_unbatched:
             lax_form = functools.partial(self._over_batch, lax_form)
@@ -112,6 +111,7 @@ class Op:
     def def_transpose(self, rule: Rule) -> Rule:
         """`rule` is never given a symbolic zero."""
 
+        @with_own_constants  # a backward pass runs outside the public function
         def transpose(cotangent: Any, *operands: Any, **params: Any) -> Any:
             if self.primitive.multiple_results:
                 return rule([instantiate(part) for part in cotangent], *operands, **params)

@@ -18,7 +18,7 @@ _FORMER_MODULES = (
 
 
 def with_own_constants(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Lets an eager call put its thresholds, sizes and fills on the devices under a transfer guard."""
+    """Lets an eager call put its thresholds, sizes and fills on devices, past a transfer guard."""
 
     @functools.wraps(function)
     def allowed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:

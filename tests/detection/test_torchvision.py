@@ -100,4 +100,4 @@ def test_the_gradient_of_boxes_that_touch():
     a, b = torch.tensor([[0.0, 0, 2, 2]], requires_grad=True), torch.tensor([[2.0, 0, 4, 2]])
     ops.box_iou(a, b).sum().backward()
     ours = jax.grad(lambda a: jaxops.box_iou(a, b.numpy()).sum())(a.detach().numpy())
-    assert a.grad.tolist() == [[0, 0, 0.25, 0]] and ours.tolist() == [[0, 0, 0.125, 0]]
+    assert not a.grad.any() and ours.tolist() == [[0, 0, 0.125, 0]]

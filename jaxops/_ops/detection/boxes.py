@@ -104,18 +104,16 @@ def _overlaps(a: jax.Array, b: jax.Array, kind: IouKind, paired: bool) -> jax.Ar
         a, b = a[..., :, None, :], b[..., None, :, :]
     rank = max(a.ndim, b.ndim)
     a, b = meshes.without_clashes(*(jax.lax.broadcast_to_rank(x, rank) for x in (a, b)))
-    (a, is_a_padding), (b, is_b_padding) = _tamed(a), _tamed(b)
+    (a, is_a_padding), (b, is_b_padding) = _without_padding(a), _without_padding(b)
     overlaps = iou(a, b) if kind == "iou" else generalized_iou(a, b)
     return jnp.where(is_a_padding | is_b_padding, 0, overlaps)
 
 
-def _tamed(boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Boxes that cannot put a NaN into a gradient, and which of them had no area but NaN."""
+def _without_padding(boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The boxes with zeros in place of those whose area is NaN, and which those are."""
     sides = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
     is_padding = jnp.isnan(sides[..., :1] * sides[..., 1:])
-    is_finite = jnp.isfinite(sides).all(-1, keepdims=True)
-    constant = jnp.where(is_padding, 0, jax.lax.stop_gradient(boxes))
-    return jnp.where(is_finite, boxes, constant), is_padding[..., 0]
+    return jnp.where(is_padding, 0, boxes), is_padding[..., 0]
 
 
 def transform_boxes(boxes: Boxes, source: Boxes, target: Boxes) -> jax.Array:

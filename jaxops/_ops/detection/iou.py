@@ -11,6 +11,9 @@ from jaxops._core.arithmetic import divide
 
 def _area(low: jax.Array, high: jax.Array) -> jax.Array:
     sides = jnp.maximum(high - low, 0)
+    # The derivative of an infinite area would be NaN, even for a cotangent of zero.
+    is_finite = jnp.isfinite(sides).all(-1, keepdims=True)
+    sides = jnp.where(is_finite, sides, jax.lax.stop_gradient(sides))
     # The minimum also stops XLA from fusing the product into the sum that follows it.
     return jnp.minimum(sides[..., 0] * sides[..., 1], jnp.finfo(sides.dtype).max)
 

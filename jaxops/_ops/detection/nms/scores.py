@@ -16,7 +16,8 @@ def _exceed(scores: Operand, threshold: Operand) -> Operand:
     """Whether each of some integers is above a real number, with no rounding."""
     if isinstance(scores, np.ndarray):
         if isinstance(threshold, np.ndarray):
-            return scores.astype(object) > threshold.item()
+            with np.errstate(invalid="ignore"):
+                return scores.astype(object) > threshold.item()
         widest = jnp.iinfo(jax.dtypes.canonicalize_dtype(int))
         if scores.size and not widest.min <= scores.min() <= scores.max() <= widest.max:
             return scores.astype(float) > threshold

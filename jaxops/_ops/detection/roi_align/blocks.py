@@ -139,6 +139,25 @@ class _Chunk(NamedTuple):
         return self.boxes[:, None, None], self.rows.bins[:, :, None], self.columns.bins[:, None]
 
 
+def _first_above(ends: jax.Array, wanted: jax.Array) -> jax.Array:
+    """The first place in `ends` that exceeds each number, or else the last. `jnp.searchsorted`
+    cannot bisect an axis of symbolic size."""
+    n, last = _static(ends.size, 2**30), jnp.asarray(ends.size - 1, "int32")
+    if n <= min(1024, 2**20 // wanted.size):
+        return jnp.minimum(jnp.searchsorted(ends, wanted, "right", method="compare_all"), last)
+
+    def halve(_: Any, bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        low, high = bounds
+        middle = low + (high - low) // 2
+        is_above = ends.at[middle].get(**_IN_BOUNDS) > wanted
+        return jnp.where(is_above, low, jnp.minimum(middle + 1, high)), jnp.where(
+            is_above, middle, high
+        )
+
+    bounds = jnp.zeros_like(wanted), jnp.full_like(wanted, last)
+    return lax.fori_loop(0, n.bit_length(), halve, bounds)[1]
+
+
 def _read_sources(
     sources: jax.Array, rank: int, sizes: Sequence[Any]
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -165,7 +184,7 @@ def _over_chunks(
     ratio: int,
 ) -> Any:
     """Calls `add(sums, level, chunk)`, where the chunk has the batch axes."""
-    *batch, n, rows, columns, _ = pooled_shape
+    *batch, _, rows, columns, _ = pooled_shape
     slots, chunk = _layout(pooled_shape, sizes, ratio)
     levels, maps, sides = _read_sources(sources, regions.ndim, sizes)
     axes = _axes(
@@ -180,9 +199,7 @@ def _over_chunks(
 
     def find(first: jax.Array, ends: jax.Array, axes: jax.Array, maps: jax.Array) -> _Chunk:
         wanted = first + lax.iota("int32", chunk)
-        method = "compare_all" if _static(n, 2**20) <= min(1024, 2**20 // chunk) else "scan"
-        boxes = jnp.searchsorted(ends, wanted, "right", method=method)
-        boxes = jnp.minimum(boxes, jnp.asarray(n - 1, "int32"))
+        boxes = _first_above(ends, wanted)
         block = ends.at[boxes].get(**_IN_BOUNDS) - 1 - wanted
         own_axes, own_maps = (x.at[boxes].get(**_IN_BOUNDS) for x in (axes, maps))
         return _Chunk(boxes, own_maps, *_slots(own_axes, block, (columns, rows), slots, ratio))
@@ -204,22 +221,20 @@ def _weighted(weight: jax.Array, values: jax.Array) -> jax.Array:
     return jnp.where(weight[..., None] > 0, weight[..., None] * values.astype(weight.dtype), 0)
 
 
-def _gather(dtype: Any, features: jax.Array, chunk: _Chunk) -> jax.Array:
-    """`features` has the bits of `dtype`."""
+def _gather(dtype: Any, is_stacked: bool, features: jax.Array, chunk: _Chunk) -> jax.Array:
+    """`features` has the bits of `dtype`, and lacks the last axis if it has one channel."""
     _, maps, columns, rows = chunk
     if 0 in features.shape:
-        features = jnp.zeros((1, 1, features.shape[-1]), features.dtype)
-    stack = (maps[:, None, None],) if features.ndim == 4 else ()
-    terms = (
-        _weighted(
-            rows.weights[:, :, None, y] * columns.weights[:, None, :, x],
-            features.at[*stack, rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]]
-            .get(**_IN_BOUNDS)
-            .view(dtype),
-        )
-        for y, x in itertools.product(range(rows.pixels.shape[-1]), repeat=2)
-    )
-    return functools.reduce(lax.add, terms)
+        features = jnp.zeros([1 if size == 0 else size for size in features.shape], features.dtype)
+    stack = (maps[:, None, None],) if is_stacked else ()
+
+    def term(y: int, x: int) -> jax.Array:
+        weights = rows.weights[:, :, None, y] * columns.weights[:, None, :, x]
+        pixels = features.at[*stack, rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]]
+        return _weighted(weights, pixels.get(**_IN_BOUNDS).view(dtype).reshape(*weights.shape, -1))
+
+    taps = itertools.product(range(rows.pixels.shape[-1]), repeat=2)
+    return functools.reduce(lax.add, itertools.starmap(term, taps))
 
 
 def _scatter(features: jax.Array, values: jax.Array, chunk: _Chunk) -> jax.Array:
@@ -235,7 +250,10 @@ def pool(
 ) -> jax.Array:
     """The bins, of `shape` and in the regions' dtype."""
     rank, dtype = regions.ndim - 2, maps[0].dtype
-    gather = over_batch(functools.partial(_gather, dtype), rank)
+    sizes = [features.shape[rank:-1] for features in maps]
+    gather = over_batch(functools.partial(_gather, dtype, len(sizes[0]) == 3), rank)
+    if shape[-1] == 1:  # or XLA may copy the map into the loop, only to move that axis
+        maps = [features[..., 0] for features in maps]
     if dtype == jnp.bfloat16:  # or XLA's CPU back end widens the whole of each map first
         maps = [features.view("uint16") for features in maps]
 
@@ -251,7 +269,7 @@ def pool(
             return pooled + lax.optimization_barrier(place(jnp.zeros_like(pooled), values, chunk))
         return place(pooled, values, chunk)
 
-    pooled, sizes = jnp.zeros(shape, regions.dtype), [m.shape[rank:-1] for m in maps]
+    pooled = jnp.zeros(shape, regions.dtype)
     return (
         pooled if 0 in shape else _over_chunks(add, pooled, regions, sources, sizes, shape, ratio)
     )
