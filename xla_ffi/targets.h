@@ -14,32 +14,36 @@
 #include "plans/paste.h"
 #include "plans/remap.h"
 #include "plans/roi_align.h"
+#include "plans/sample.h"
 #include "plans/update.h"
 
 // TARGET(the name after "jaxops_", its planner)
-#define JAXOPS_TARGETS(TARGET)                                \
-  TARGET(crop_v1, plan_crop)                                  \
-  TARGET(remap_v1, plan_remap)                                \
-  TARGET(fold_v1, plan_fold)                                  \
-  TARGET(binned_fold_v1, plan_binned_fold)                    \
-  TARGET(update_v1, plan_update)                              \
-  TARGET(assemble_v1, plan_assemble)                          \
-  TARGET(assemble_protos_transpose_v1, plan_protos_transpose) \
-  TARGET(assemble_coeffs_transpose_v1, plan_coeffs_transpose) \
-  TARGET(mask_bce_v1, plan_loss)                              \
-  TARGET(mask_bce_tangent_v1, plan_loss_tangent)              \
-  TARGET(mask_bce_gradient_v1, plan_loss_gradient)            \
-  TARGET(decode_v1, plan_decode)                              \
-  TARGET(decode_v2, plan_decode_with_sizes)                   \
-  TARGET(paste_v1, plan_paste)                                \
-  TARGET(encode_rle_v1, plan_encode_rle)                      \
-  TARGET(encode_rle_v2, plan_encode_rle_in_parts)             \
-  TARGET(nms_v1, plan_nms)                                    \
-  TARGET(nms_v2, plan_nms_in_rounds)                          \
-  TARGET(roi_align_v1, plan_roi_align)                        \
-  TARGET(roi_align_v2, plan_roi_align_with_sources)           \
-  TARGET(roi_align_transpose_v1, plan_roi_align_transpose)    \
-  TARGET(roi_align_transpose_v2, plan_roi_align_transpose_with_sources)
+#define JAXOPS_TARGETS(TARGET)                                          \
+  TARGET(crop_v1, plan_crop)                                            \
+  TARGET(remap_v1, plan_remap)                                          \
+  TARGET(fold_v1, plan_fold)                                            \
+  TARGET(binned_fold_v1, plan_binned_fold)                              \
+  TARGET(update_v1, plan_update)                                        \
+  TARGET(assemble_v1, plan_assemble)                                    \
+  TARGET(assemble_protos_transpose_v1, plan_protos_transpose)           \
+  TARGET(assemble_coeffs_transpose_v1, plan_coeffs_transpose)           \
+  TARGET(mask_bce_v1, plan_loss)                                        \
+  TARGET(mask_bce_tangent_v1, plan_loss_tangent)                        \
+  TARGET(mask_bce_gradient_v1, plan_loss_gradient)                      \
+  TARGET(decode_v1, plan_decode)                                        \
+  TARGET(decode_v2, plan_decode_with_sizes)                             \
+  TARGET(paste_v1, plan_paste)                                          \
+  TARGET(encode_rle_v1, plan_encode_rle)                                \
+  TARGET(encode_rle_v2, plan_encode_rle_in_parts)                       \
+  TARGET(nms_v1, plan_nms)                                              \
+  TARGET(nms_v2, plan_nms_in_rounds)                                    \
+  TARGET(roi_align_v1, plan_roi_align)                                  \
+  TARGET(roi_align_v2, plan_roi_align_with_sources)                     \
+  TARGET(roi_align_transpose_v1, plan_roi_align_transpose)              \
+  TARGET(roi_align_transpose_v2, plan_roi_align_transpose_with_sources) \
+  TARGET(sample_v1, plan_sample)                                        \
+  TARGET(sample_value_transpose_v1, plan_value_transpose)               \
+  TARGET(sample_factors_transpose_v1, plan_factors_transpose)
 
 namespace jaxops {
 

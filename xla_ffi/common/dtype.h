@@ -58,6 +58,13 @@ void visit_float(DType dtype, Visit&& visit) {
   }
 }
 
+// Calls `visit` with a value of an image's type, and one of the type that it is resampled to.
+template <class Visit>
+void visit_pixel_types(DType dtype, Visit&& visit) {
+  if (!is_float(dtype)) return visit(uint8_t{}, float{});
+  visit_float(dtype, [&](auto value) { visit(value, value); });
+}
+
 // Calls `visit` with a value of the type in which sums of `dtype` are kept.
 template <class Visit>
 void visit_wide(DType dtype, Visit&& visit) {

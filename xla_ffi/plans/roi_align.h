@@ -203,11 +203,4 @@ RoiTransposePlan plan_roi_align_transpose(const Call& call);
 RoiAlignPlan plan_roi_align_with_sources(const Call& call);
 RoiTransposePlan plan_roi_align_transpose_with_sources(const Call& call);
 
-// Calls `visit` with a value of the maps' type and one of the pooled type.
-template <class Visit>
-void visit_roi_types(DType dtype, Visit&& visit) {
-  if (!is_float(dtype)) return visit(uint8_t{}, float{});
-  visit_float(dtype, [&](auto value) { visit(value, value); });
-}
-
 }  // namespace jaxops

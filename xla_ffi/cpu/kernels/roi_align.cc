@@ -92,7 +92,7 @@ int64_t cost_of(const RoiPlan& plan) {
 
 void run(const RoiAlignPlan& plan, const Pool& pool) {
   const int64_t tasks = plan.batch * plan.count * ceil_div(plan.bin_rows, kTaskRows);
-  visit_roi_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
+  visit_pixel_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
     parallel_tasks<Pooler<T, Pooled>>(pool, tasks, cost_of<Sum<Pooled>>(plan), plan,
                                       visiting_order<Sum<Pooled>>(plan));
   });

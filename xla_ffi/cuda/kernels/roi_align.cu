@@ -152,7 +152,7 @@ void launch_pooling(const RoiPlan& plan, cudaStream_t stream) {
 
 void run(const RoiAlignPlan& plan, cudaStream_t stream) {
   if (plan.batch * plan.count == 0) return;
-  visit_roi_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
+  visit_pixel_types(plan.dtype, [&]<class T, class Pooled>(T, Pooled) {
     if (plan.channels == 3) return launch_pooling<T, Pooled, 3>(plan, stream);
     can_pack<T, Pooled>(plan) ? launch_pooling<T, Pooled, kChannelPack<Sum<Pooled>>>(plan, stream)
                               : launch_pooling<T, Pooled, 1>(plan, stream);

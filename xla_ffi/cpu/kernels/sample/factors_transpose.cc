@@ -1,0 +1,125 @@
+// The gradient of the factors, and so of the points and of attention's weights. Each corner's pixel
+// is multiplied with its point's sample. A task is a block of one image's queries.
+#include "cpu/kernels.h"
+#include "cpu/kernels/sample/pixel_reader.h"
+#include "cpu/kernels/sample/taps.h"
+#include "cpu/support/bytes.h"
+
+namespace jaxops::cpu::JAXOPS_ISA {
+namespace {
+
+template <class T, class Result>
+class FactorFinder {
+ public:
+  using Real = Sum<Result>;
+
+  FactorFinder(const SamplePlan& plan, int64_t block)
+      : plan_(plan),
+        block_(block),
+        reader_(plan),
+        taps_(plan, block * plan.heads * plan.points()),
+        samples_(ceil_div(block * plan.heads * plan.channels, lanes) + 1),
+        offsets_(taps_.pitch()) {
+    for (int64_t i = 0; i < block * plan.heads * plan.points(); ++i) {
+      const int64_t sample = i / plan.points();
+      offsets_[i] = {sample * plan.channels, sample % plan.heads * plan.channels};
+    }
+  }
+
+  void run(int64_t task) {
+    const int64_t blocks = ceil_div(plan_.queries, block_), image = task / blocks;
+    const int64_t query = task % blocks * block_, queries = lesser(block_, plan_.queries - query);
+    const int64_t first = (image * plan_.queries + query) * plan_.heads;
+    const int64_t length = queries * plan_.heads * plan_.channels;
+    taps_.locate(first * plan_.points(), queries * plan_.heads * plan_.points());
+    const Result* samples = static_cast<const Result*>(plan_.samples) + first * plan_.channels;
+    load_elements(samples_.data(), samples, length, samples + length);
+    is_scalar_image(plan_) ? along_points(reader_.image(image))
+                           : along_channels(reader_.image(image));
+    taps_.write_factors();
+  }
+
+ private:
+  static constexpr int lanes = kLanes<Real>;
+  using Image = typename PixelReader<T, Real>::Image;
+
+  // Where a point's channels start.
+  struct Offsets {
+    int64_t in_samples, in_pixel;
+  };
+
+  [[gnu::noinline]] void along_points(const Image image) {
+    const int64_t count = taps_.count(), pitch = taps_.pitch(), end = plan_.corners() * pitch;
+    const auto* pixels = taps_.pixels();
+    Real* products = taps_.weights();
+    for (int64_t i = 0; i < count; i += lanes) {
+      const Vec<Real> samples = samples_[i / lanes];
+      for (int64_t at = i; at < end; at += pitch) {
+        store(products + at, samples * image.gather(pixels + at));
+      }
+    }
+  }
+
+  // A vector of products for each corner of a vector of points, whose lanes are then added
+  // together.
+  [[gnu::noinline]] void along_channels(const Image image) {
+    const int64_t count = taps_.count(), pitch = taps_.pitch(), end = plan_.corners() * pitch;
+    const int64_t last = (plan_.channels - 1) / lanes * lanes;
+    const Mask<Real> is_channel = lanes_between<Real>(0, plan_.channels - last);
+    const auto* samples = reinterpret_cast<const Real*>(samples_.data());
+    const auto* pixels = taps_.pixels();
+    const Offsets* offsets = offsets_.data();
+    Real* products = taps_.weights();
+    for (int64_t i = 0; i < count; i += lanes) {
+      for (int64_t at = i; at < end; at += 4 * pitch) {
+        Vec<Real> rows[4][lanes];
+#pragma GCC unroll 1
+        for (int lane = 0; lane < lanes; ++lane) {
+          const Real* sample = samples + offsets[i + lane].in_samples;
+          const T* from[4];
+          Vec<Real> sums[4] = {};
+#pragma GCC unroll 4
+          for (int c = 0; c < 4; ++c) {
+            from[c] = image.channels(pixels[at + c * pitch + lane], offsets[i + lane].in_pixel);
+          }
+          for (int64_t channel = 0; channel < last; channel += lanes) {
+            const auto given = load<Vec<Real>>(sample + channel);
+#pragma GCC unroll 4
+            for (int c = 0; c < 4; ++c) sums[c] += given * load_as<Real>(from[c] + channel);
+          }
+          const auto given = load<Vec<Real>>(sample + last);
+#pragma GCC unroll 4
+          for (int c = 0; c < 4; ++c) {
+            rows[c][lane] = sums[c] + keep(is_channel, given * load_as<Real>(from[c] + last));
+          }
+        }
+#pragma GCC unroll 1
+        for (int c = 0; c < 4; ++c) store(products + at + c * pitch, sum_each<Real>(rows[c]));
+      }
+    }
+  }
+
+  const SamplePlan& plan_;
+  const int64_t block_;
+  PixelReader<T, Real> reader_;
+  Taps<Real> taps_;
+  std::vector<Vec<Real>> samples_;
+  std::vector<Offsets> offsets_;
+};
+
+}  // namespace
+
+void run(const FactorsTransposePlan& plan, const Pool& pool) {
+  const int64_t count = plan.batch * plan.points_per_image() * plan.term_count;
+  if (count == 0) return;
+  visit_pixel_types(plan.dtype, [&]<class T, class Result>(T, Result) {
+    if (plan.channels == 0 || plan.pixels() == 0) {
+      return zero_bytes(plan.factors, count * sizeof(Sum<Result>));
+    }
+    const int64_t block = queries_in_a_block(plan, plan.heads);
+    parallel_tasks<FactorFinder<T, Result>>(pool, plan.batch * ceil_div(plan.queries, block),
+                                            cost_of_taps(plan), plan, block);
+  });
+}
+
+}  // namespace jaxops::cpu::JAXOPS_ISA

@@ -1,0 +1,132 @@
+#include "plans/sample.h"
+
+namespace jaxops {
+namespace {
+
+// `image` is the value's axes before the heads: its sides, or else the pixels of all levels.
+void read_levels(SamplePlan& plan, const Call& call, Dims image, int64_t points) {
+  const Dims counts = call.integers("level_points");
+  Dims sizes = call.integers("level_sizes");
+  const bool has_own_sides = sizes.size() == 1 && sizes[0] == -1;
+  if (has_own_sides) sizes = image;
+  require(!counts.empty() && counts.size() <= kMaxSampleLevels &&
+              sizes.size() == counts.size() * plan.axes,
+          "level_points and level_sizes must describe the same levels, at most 32");
+  plan.level_count = int(counts.size());
+  for (int i = 0; i < plan.level_count; ++i) {
+    SampleLevel& level = plan.levels[i];
+    int64_t pixels = 1, cells = 1;
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t side = axis < plan.axes ? sizes[(i + 1) * plan.axes - 1 - axis] : 1;
+      require(side >= 0 && side <= kMaxSampleSide, "a side must be from 0 to 2^24");
+      level.sides[axis] = int32_t(side);
+      pixels = checked_product(pixels, side);
+      cells = checked_product(cells, axis < plan.axes ? side + 1 : 1);
+    }
+    require(pixels <= INT32_MAX - level.first_pixel, "an image must have under 2^31 pixels");
+    require(counts[i] >= 0 && counts[i] <= INT32_MAX - level.first_point,
+            "level_points must not be negative, and must fit int32");
+    plan.levels[i + 1] = {{},
+                          int32_t(level.first_pixel + pixels),
+                          int32_t(level.first_point + counts[i]),
+                          checked_product(level.first_cell + cells, 1)};
+  }
+  require(plan.points() == points, "level_points must add up to the points of a head");
+  require(has_own_sides || (image.size() == 1 && image[0] == plan.pixels()),
+          "the areas of level_sizes must add up to the pixels of the value");
+}
+
+SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& value,
+                     const Buffer& samples) {
+  const Buffer& points = call.operands[0];
+  const bool is_bytes = value.dtype == DType::kU8 || value.dtype == DType::kBool;
+  require(is_float(value.dtype) || is_bytes, "the value must be floats, uint8 or bool");
+  const DType real = sum_dtype(value.dtype);
+  require(points.rank() >= 4 && points.dtype == real &&
+              (points.from_end(1) == 2 || points.from_end(1) == 3),
+          "points must have shape [..., q, heads, p, 2 or 3], in at least float32");
+  const Dims batch = points.dims.first(points.rank() - 4);
+  const int64_t queries = points.from_end(4), heads = points.from_end(3);
+  require(value.dims.size() >= batch.size() + 3 && value.from_end(2) == heads &&
+              same_dims(value.dims.first(batch.size()), batch),
+          "the value must have shape [..., pixels, heads, c]");
+  const int64_t channels = value.from_end(1);
+  require(samples.is(is_bytes ? real : value.dtype, batch, {queries, heads, channels}),
+          "samples must have shape [..., q, heads, c], in the value's dtype or else float32");
+
+  SamplePlan plan{.dtype = value.dtype,
+                  .frame = Frame(call.choice("frame", 5)),
+                  .nearest = call.choice("nearest", 2) == 1,
+                  .axes = int(points.from_end(1)),
+                  .batch = element_count(batch),
+                  .queries = queries,
+                  .heads = heads,
+                  .channels = channels,
+                  .term_count = 0,
+                  .slopes = {},
+                  .coordinates = points.data,
+                  .factors = factors ? factors->data : nullptr,
+                  .value = value.data,
+                  .samples = samples.data,
+                  .level_count = 0,
+                  .levels = {}};
+  const Dims image = value.dims.subspan(batch.size(), value.dims.size() - batch.size() - 2);
+  read_levels(plan, call, image, points.from_end(2));
+
+  const Dims slopes = call.integers("slopes");
+  require(!slopes.empty() && slopes.size() <= (factors ? kMaxCorners : 1),
+          "slopes must have one entry for each term, at most 8");
+  for (const int64_t slope : slopes) {
+    require(slope >= 0 && slope < plan.corners(), "slopes must be sets of the points' axes");
+    plan.slopes[plan.term_count++] = uint8_t(slope);
+  }
+  require(!factors || factors->is(real, batch, {queries, heads, plan.points(), plan.term_count}),
+          "factors must have shape [..., q, heads, p, terms], in the points' dtype");
+  return plan;
+}
+
+}  // namespace
+
+SamplesPlan plan_sample(const Call& call) {
+  const bool has_factors = call.operands.size() > 2;
+  call.require_arity(has_factors ? 3 : 2, 1);
+  return {read_plan(call, has_factors ? &call.operands[1] : nullptr, call.operands.back(),
+                    call.results[0])};
+}
+
+FactorsTransposePlan plan_factors_transpose(const Call& call) {
+  call.require_arity(3, 1);
+  return {read_plan(call, &call.results[0], call.operands[2], call.operands[1])};
+}
+
+ValueTransposePlan plan_value_transpose(const Call& call) {
+  const size_t sorted = call.choice("has_order", 2) ? 2 : 0;
+  const bool has_factors = call.operands.size() > 2 + sorted;
+  call.require_arity((has_factors ? 3 : 2) + sorted, sorted ? 2 : 1);
+  const Buffer* factors = has_factors ? &call.operands[2] : nullptr;
+  ValueTransposePlan plan{
+      read_plan(call, factors, call.results[0], call.operands[1]), {}, {}, {}, 0};
+  require(is_float(plan.dtype), "the value must be floats");
+  if (!sorted) return plan;
+
+  const Buffer &keys = call.operands.end()[-2], &order = call.operands.back();
+  const Dims batch = call.operands[0].dims.first(call.operands[0].rank() - 4);
+  const int64_t count = checked_product(checked_product(plan.queries, plan.heads), plan.points());
+  require(keys.is(DType::kS32, batch, {count}) && order.is(DType::kS32, batch, {count}),
+          "the keys and the order must be int32, with an entry for each point");
+  require(count <= INT32_MAX &&
+              checked_product(plan.levels[plan.level_count].first_cell, plan.heads) < INT32_MAX,
+          "points and keys must fit int32");
+  const Buffer& workspace = call.results[1];
+  checked_product(count, plan.channels);
+  require(workspace.rank() > 0 && workspace.from_end(1) > plan.run_sums() + plan.key_count() &&
+              workspace.is(sum_dtype(plan.dtype), batch, {workspace.from_end(1)}),
+          "the workspace must hold the sums of runs and the start of each key");
+  plan.keys = static_cast<const int32_t*>(keys.data);
+  plan.order = static_cast<const int32_t*>(order.data);
+  plan.workspace = workspace.data;
+  plan.workspace_per_image = workspace.from_end(1);
+  return plan;
+}
+
+}  // namespace jaxops
