@@ -4,6 +4,7 @@
   `letterbox`.
 - Masks: `assemble_masks`, `mask_bce`, `decode_masks`, `paste_masks`, `encode_rle`, `crop` and
   `crop_windows`, with `box_windows` and `mask_windows` to make their windows.
+- Sampling at points: `grid_sample` and `deformable_attention`.
 - Moving elements: `pad`, `strided_slice`, `slice_update` and `padded_slice`.
 
 The heavy ones are JAX primitives with CPU and CUDA kernels, and a form in plain `lax` operations
@@ -43,6 +44,8 @@ from jaxops._ops.movement.pad.api import constant_pad1d, constant_pad2d, constan
 from jaxops._ops.movement.padded_slice.api import padded_slice
 from jaxops._ops.movement.shapes import chunk, squeeze, unsqueeze
 from jaxops._ops.movement.slice.api import slice, slice_update, strided_slice
+from jaxops._ops.sampling.deformable_attention import deformable_attention
+from jaxops._ops.sampling.grid_sample import grid_sample
 from jaxops._version import __version__
 
 __all__ = [
@@ -62,8 +65,10 @@ __all__ = [
     "crop",
     "crop_windows",
     "decode_masks",
+    "deformable_attention",
     "encode_rle",
     "export_checks",
+    "grid_sample",
     "letterbox",
     "mask_bce",
     "mask_windows",

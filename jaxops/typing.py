@@ -32,6 +32,8 @@ __all__ = [
     "Output",
     "PadMode",
     "Pads",
+    "SampleMode",
+    "SamplePadding",
     "Size",
     "Slices",
     "Values",
@@ -51,6 +53,8 @@ Layout = Literal["NHW", "HWN"]
 DenseOutput = Literal["bool", "packed", "labels"]
 Output = Literal[DenseOutput, "rle"]
 PadMode = Literal["constant", "reflect", "symmetric", "replicate", "circular", "edge", "wrap"]
+SampleMode = Literal["bilinear", "nearest"]
+SamplePadding = Literal["zeros", "border", "reflection"]
 
 _Array: TypeAlias = jax.Array | np.ndarray
 

@@ -87,6 +87,11 @@ def image_size(batch, seed):
     return np.int32(2 ** whole(2, 5, 2)(batch, seed))
 
 
+def off_the_grid(low, high, *shape):
+    """Odd multiples of 1/64 lie on no edge of a cell here, and keep samples exact."""
+    return lambda batch, seed: np.float32((2 * whole(low, high, *shape)(batch, seed) + 1) / 64)
+
+
 def shrink_head(protos, coeffs, windows, *truth):
     few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * len(windows))]
     return few + ([truth[0][:, :2, :2], truth[1][:, :1]] if truth else [])
@@ -96,6 +101,7 @@ ON_LOGITS = {"linear": False, "dtypes": FLOATS, "shrink": shrink_head}
 IMAGE, HEAD = real(HEIGHT, WIDTH, CHANNELS), real(INSTANCES, CHANNELS)
 PAIRS = [(2, -1), (3, 12), (0, 0)]
 ANY_SIDES = {buffer: [-3, -2] for buffer in (2, 3, 4)}  # of two levels, and of the bins
+LEVELS = [(3, 4), (1, 2)]
 BOX = np.s_[::2, 8:1:-3]
 
 ENTRIES = [
@@ -274,6 +280,32 @@ ENTRIES = [
             "roi_align_v2": {2: [-4, -3, -2], 3: [-3, -2]},
             "roi_align_transpose_v2": {2: [-3, -2], 3: [-4, -3, -2]},
         },
+    ),
+    Entry(
+        "grid_sample",
+        jaxops.grid_sample,
+        oracle.grid_sample,
+        (IMAGE, off_the_grid(-40, 40, 2, 3, 2)),
+        floats=2,
+        linear=False,
+        dtypes=FLOATS,
+        shrink=lambda image, grid: [image[:, :2, :2], grid[:, :1, :1]],
+        free_extents={
+            "sample": {1: [-4, -3]},
+            "sample_factors_transpose": {2: [-4, -3]},
+            "sample_value_transpose": {5: [-1]},
+        },
+    ),
+    Entry(
+        "deformable_attention",
+        lambda v, p, w: jaxops.deformable_attention(v, LEVELS, p, w, points_per_level=(2, 1)),
+        lambda v, p, w: oracle.deformable_attention(v, LEVELS, p, w, (2, 1)),
+        (real(14, 2, 4), off_the_grid(-4, 36, INSTANCES, 2, 3, 2), real(INSTANCES, 2, 3)),
+        floats=3,
+        linear=False,
+        loops=True,
+        dtypes=FLOATS,
+        shrink=lambda v, p, w: [v[:, :, :1, :1], p[:, :1, :1], w[:, :1, :1]],
     ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}

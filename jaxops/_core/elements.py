@@ -26,6 +26,11 @@ def sum_dtype(dtype: Any) -> Any:
     return jnp.dtype("float32") if narrow else dtype
 
 
+def resampled_dtype(dtype: Any) -> Any:
+    """The dtype of what is interpolated from an image: float32 for uint8 and bool."""
+    return dtype if dtype in FLOATS else jnp.dtype("float32")
+
+
 def moves_bits(form: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     """Runs a `lax` form that only moves elements on their bits.
 

@@ -47,6 +47,14 @@ def agree(
     return tuple(agreed)
 
 
+def on_one_batch(arrays: Sequence[jax.Array], batch_rank: int) -> tuple[jax.Array, ...]:
+    """Splits arrays along their batch axes alone, so that the others can be reshaped freely."""
+    avals = [jax.typeof(x) for x in arrays]
+    if any(any(aval.sharding.spec) for aval in avals):
+        return agree(arrays, avals, batch_rank, place_integers=True)
+    return tuple(arrays)
+
+
 def without_clashes(a: jax.Array, b: jax.Array) -> tuple[jax.Array, ...]:
     """Arrays of one rank that broadcast. Where both claim an axis of the mesh, `a` keeps it."""
     avals = [jax.typeof(a), jax.typeof(b)]

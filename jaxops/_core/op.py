@@ -164,7 +164,7 @@ class Op:
         """Declares that the first `count` operands, and the results, list independent items.
 
         Their axis follows the batch axes. Under `vmap`, the other operands are then not copied
-        when they are all shared.
+        when they are all shared. A negative `count` says how many of those others there are.
         """
 
         def rule(batcher: Batcher, operands: Any, dims: Any, **params: Any) -> Any:

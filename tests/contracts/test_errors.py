@@ -14,6 +14,7 @@ HEAD, IDS = (
     np.ones((3, 4), int),
 )
 STACK, TRACED = np.ones((2, 3, 4, 5), np.float32), object()
+POINTS = np.ones((5, 3, 1, 4, 2), np.float32), np.ones((5, 3, 1, 4), np.float32)
 
 CASES = [
     ("crop_windows", (X, WINDOWS), {}, ValueError, r"\[..., n, h, w\], got \(3, 4\)"),
@@ -167,6 +168,35 @@ CASES = [
     ("box_iou", (X, X[:2]), {"paired": True}, ValueError, "a and b must broadcast"),
     ("pyramid_levels", (WINDOWS, 5, 2), {}, ValueError, "at most max_level"),
     ("pyramid_levels", (WINDOWS,), {"canonical_size": 0}, ValueError, "positive"),
+    ("grid_sample", (MASKS, X), {}, ValueError, r"\[..., 2\] or \[..., 3\], got \(3, 4\)"),
+    ("grid_sample", (STACK, STACK[:, :2]), {}, ValueError, "coordinates to the end"),
+    ("grid_sample", (X, [0, 0]), {}, ValueError, r"image \[..., h, w, c\]"),
+    ("grid_sample", (STACK, X[:, :2]), {}, ValueError, "same batch axes"),
+    (
+        "grid_sample",
+        (np.ones((1, 3, 8, 9)), np.ones((1, 8, 9, 2))),
+        {},
+        ValueError,
+        "channels first",
+    ),
+    ("grid_sample", (np.int32(MASKS), [0, 0]), {}, TypeError, "uint8 or bool, got int32"),
+    ("grid_sample", (MASKS, [0, 0]), {"mode": "bicubic"}, ValueError, "is not offered"),
+    ("grid_sample", (MASKS, [0, 0]), {"padding_mode": "edge"}, ValueError, "'zeros', 'border'"),
+    ("grid_sample", (MASKS, [0, 0]), {"align_corners": TRACED}, TypeError, "must be static"),
+    ("deformable_attention", (MASKS, [(2, 2)], *POINTS), {}, ValueError, "add up to 4"),
+    ("deformable_attention", (MASKS, [(1, 3)], *POINTS), {}, ValueError, "after the pixels"),
+    ("deformable_attention", (MASKS, (1, 2), *POINTS), {}, ValueError, "for each level"),
+    ("deformable_attention", (MASKS, [(1, TRACED)], *POINTS), {}, TypeError, "must be static"),
+    ("deformable_attention", (MASKS, [(1, 1)] * 2, *POINTS), {}, ValueError, "q, 3, 2, points, 2"),
+    ("deformable_attention", (MASKS, [(1, 2)], POINTS[0], X), {}, ValueError, "weights must have"),
+    ("deformable_attention", (MASKS > 0, [(1, 2)], *POINTS), {}, TypeError, "got bool"),
+    (
+        "deformable_attention",
+        (MASKS, [(1, 2)], *POINTS),
+        {"points_per_level": [2, 2]},
+        ValueError,
+        "a count for each of 1 levels",
+    ),
     ("use_implementation", ("fast",), {}, ValueError, "got 'fast'"),
 ]
 

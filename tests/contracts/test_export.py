@@ -83,6 +83,11 @@ OF_ANY_SIZE = {
         "m, h, w, c",
         "n, 4",
     ),
+    "grid_sample": (
+        jax.value_and_grad(lambda x, g: jaxops.grid_sample(x, g / 7).sum(), (0, 1)),
+        "m, h, w, c",
+        "m, n, 2",
+    ),
     "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),
     "paste_masks": (on_each_canvas(jaxops.paste_masks), "n, h, w", "n, 4"),
     "decode_masks": (

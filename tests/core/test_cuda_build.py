@@ -43,6 +43,11 @@ MOST_REGISTERS = {
     "roi_align": 128,
     "roi_align_transpose": 168,
     "roi_align_transpose_deep": 216,
+    "sample": 128,
+    "sample_factors": 128,
+    "sample_runs": 128,
+    "sample_starts": 32,
+    "sample_value": 128,
     "tally_edges": 88,
     "update": 32,
 }

@@ -49,6 +49,7 @@ BENCHMARKS = {
         "paste_masks": Budget(48),
     },
     "targets": {"roi_align": Budget(1, 2)},
+    "sampling": {"": Budget(1)},
     "coco": {
         "encode_rle": Budget(350, 12),
         "decode_masks": Budget(5500, 104),
@@ -117,9 +118,14 @@ def crowded_inputs():
     def stack_gradient(features, boxes, index):
         return jax.grad(lambda x: jaxops.roi_align(x, boxes, 7, image_index=index).sum())(features)
 
+    def warp_gradients(image, grid):
+        return jax.grad(lambda *a: jaxops.grid_sample(*a).sum(), (0, 1))(image, grid)
+
+    one_place = np.zeros((256, 256, 1), "f"), np.zeros((1_000_003, 2), "f")
     everywhere = 40 * jitter[:1000] + np.float32([0, 0, 256, 256])
     in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
     return {
+        "every point on one pixel": (warp_gradients, *one_place),
         "boxes that cover the map": (sparse_gradient, np.zeros((256, 256, 16), "f"), everywhere),
         "boxes on a stack of maps": (stack_gradient, np.zeros((16, 20, 20, 128), "f"), *in_stack),
         "patches in one corner": patch_gradient(2048, rng.integers(0, 200, (10_000, 2), np.int32)),
@@ -133,6 +139,7 @@ def crowded_inputs():
 
 
 CROWDED = {
+    "every point on one pixel": Budget(1),
     "boxes that cover the map": Budget(1),
     "boxes on a stack of maps": Budget(1),
     "patches in one corner": Budget(260),

@@ -147,3 +147,14 @@ def test_four_devices_gather_nothing(implementation, entry):
     program = Program(step, *typed(entry, batch=(8,)), count=4)
     assert "all-gather" not in program.text and "all-to-all" not in program.text
     assert bool(program.calls) == (implementation == "ffi" and entry.partitions)
+
+
+@for_each(lambda entry: entry.name in ("grid_sample", "deformable_attention"))
+def test_the_gradients_of_sampling_have_no_scatter_and_no_loop(entry):
+    program = Program(jax.vmap(entry.gradient), *typed(entry, batch=(64,)))
+    assert set(program.calls) == {
+        "sample_v1",
+        "sample_value_transpose_v1",
+        "sample_factors_transpose_v1",
+    }
+    assert " scatter(" not in program.text and " while(" not in program.text

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from jaxops import _arguments
 from jaxops._arguments import Operand, chosen_implementation
 from jaxops._core.arithmetic import rounded_product
-from jaxops._core.elements import FLOATS, sum_dtype
+from jaxops._core.elements import FLOATS, resampled_dtype, sum_dtype
 from jaxops._ops.detection.roi_align import primitive
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Size, Values
 
@@ -69,7 +69,7 @@ def _boxes(boxes: Boxes, features: jax.Array, is_stacked: bool) -> Operand:
                 f"{_CALLER}: boxes must be rectangular, got another count for each image. "
                 f"Concatenate them to [n, 4], and {advice}"
             )
-    wide = sum_dtype(primitive.pooled_dtype(features.dtype))
+    wide = sum_dtype(resampled_dtype(features.dtype))
     given = _arguments.reals(_CALLER, "boxes", boxes, wide)
     if given.ndim > 1 and given.shape[-1] == 5:
         raise ValueError(

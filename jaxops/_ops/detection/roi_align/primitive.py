@@ -12,9 +12,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
-from jaxops._core.elements import FLOATS
+from jaxops._core.elements import resampled_dtype
 from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.detection.roi_align import blocks
@@ -24,12 +23,8 @@ MAX_LEVELS, MAX_SAMPLING_RATIO, MAX_SIDE = 32, 256, 2**24
 Sides = tuple[int, int]
 
 
-def pooled_dtype(dtype: Any) -> Any:
-    return dtype if dtype in FLOATS else jnp.dtype("float32")
-
-
 def _pooled_type(regions: Any, sources: Any, *maps: Any, size: Sides, **params: Any) -> Any:
-    return (*regions.shape[:-1], *size, maps[0].shape[-1]), pooled_dtype(maps[0].dtype)
+    return (*regions.shape[:-1], *size, maps[0].shape[-1]), resampled_dtype(maps[0].dtype)
 
 
 def _pool_lax(

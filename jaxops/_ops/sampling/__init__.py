@@ -1,0 +1,1 @@
+"""Sampling images at scattered points."""

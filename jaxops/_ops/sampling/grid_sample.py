@@ -1,0 +1,158 @@
+"""Sampling an image or a volume at a grid of points."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+from jaxops import _arguments
+from jaxops._arguments import chosen_implementation
+from jaxops._core import meshes
+from jaxops._core.arithmetic import rounded_product
+from jaxops._core.elements import FLOATS, resampled_dtype, sum_dtype
+from jaxops._ops.sampling import primitive, taps
+from jaxops._ops.sampling.taps import Frame, Sampling
+from jaxops.typing import Implementation, SampleMode, SamplePadding, Values
+
+_CALLER = "grid_sample"
+
+# By `normalized` and `align_corners`.
+_FRAMES: dict[tuple[bool, bool], Frame] = {
+    (False, False): "pixel edges",
+    (False, True): "pixel centres",
+    (True, False): "signed edges",
+    (True, True): "signed centres",
+}
+
+
+def _check_shapes(image: tuple[int, ...], grid: tuple[int, ...]) -> None:
+    if grid[-1:] not in ((2,), (3,)):
+        hint = ". Move the axis of the coordinates to the end" if {2, 3} & set(grid[:2]) else ""
+        raise ValueError(f"{_CALLER}: grid must have shape [..., 2] or [..., 3], got {grid}{hint}")
+    axes, layout = grid[-1], "[..., h, w, c]" if grid[-1] == 2 else "[..., d, h, w, c]"
+    rank = len(image) - axes - 1
+    if rank < 0 or grid[:-1][:rank] != image[:rank]:
+        raise ValueError(
+            f"{_CALLER}: image {layout} and grid [..., *points, {axes}] must have the same batch "
+            f"axes, got {image} and {grid}"
+        )
+    sides, last = image[rank:-1], image[rank + 1 :]
+    if all(isinstance(n, int) for n in image[rank:]):
+        if max(sides) > primitive.MAX_SIDE or math.prod(sides) >= 2**31:
+            raise ValueError(
+                f"{_CALLER}: image must have sides of at most 2**24, and under 2**31 pixels, "
+                f"got {image}"
+            )
+        if grid[rank:-1] == last and 0 < sides[0] <= 4 and min(last) >= 8:
+            raise ValueError(
+                f"{_CALLER}: image must be {layout}, and {image} with a grid of {grid} seems to have "
+                f"its channels first. Pass jnp.moveaxis(image, {-axes - 1}, -1), or if the image "
+                "is as you mean it, flatten the grid's points"
+            )
+
+
+def _kept_inside(grid: jax.Array, sides: jax.Array, frame: Frame, reflects: bool) -> jax.Array:
+    """Positions in the frame of pixel centres. A wild point's lies outside the image."""
+    is_finite = jnp.isfinite(grid).all(-1, keepdims=True)
+    scale, before, after = taps.scale_and_shifts(frame, sides)
+    positions = rounded_product(jnp.where(is_finite, grid, 0) + before, scale) - after
+    if reflects:
+        # The mirrors lie `after` beyond the outer pixels' centres.
+        span = jnp.maximum(sides - 1 + 2 * after, 1)
+        phase = lax.rem(abs(positions + after), jnp.broadcast_to(2 * span, grid.shape))
+        positions = jnp.where(phase > span, 2 * span - phase, phase) - after
+    # `jnp.clip` would give half the slope on the clamp itself.
+    positions = jnp.where(positions > 0, jnp.where(positions < sides - 1, positions, sides - 1), 0)
+    return jnp.where(is_finite, positions, -4)
+
+
+@functools.partial(jax.jit, static_argnames=("how", "padding", "implementation"), inline=True)
+def _sample(
+    image: jax.Array,
+    grid: jax.Array,
+    how: Sampling,
+    padding: SamplePadding,
+    implementation: Implementation | None,
+) -> jax.Array:
+    axes = grid.shape[-1]
+    rank = image.ndim - axes - 1
+    image, grid = meshes.on_one_batch((image, grid), rank)
+    if padding != "zeros":
+        sides = lax.broadcast_to_rank(jnp.array(image.shape[rank:-1][::-1], grid.dtype), grid.ndim)
+        grid = _kept_inside(grid, sides, how.frame, padding == "reflection")
+        how = how._replace(frame="pixel centres")
+    points = grid.astype(sum_dtype(resampled_dtype(image.dtype)))
+    points = points.reshape(*grid.shape[:rank], math.prod(grid.shape[rank:-1]), 1, 1, axes)
+    samples = primitive.sample(
+        points, image[..., None, :], how=how, slopes=(0,), implementation=implementation
+    )
+    return samples.reshape(*grid.shape[:-1], image.shape[-1])
+
+
+def grid_sample(
+    image: ArrayLike,
+    grid: Values,
+    *,
+    mode: SampleMode = "bilinear",
+    padding_mode: SamplePadding = "zeros",
+    align_corners: bool = False,
+    normalized: bool = True,
+    implementation: Implementation | None = None,
+) -> jax.Array:
+    """Samples an image or a volume at any points, as PyTorch's `grid_sample` does, channels last.
+
+    It is differentiable in the image and in the grid, to any order. A point with a coordinate that
+    is NaN or infinite gives zeros, and adds nothing to any gradient.
+
+    Args:
+        image: `[..., h, w, c]` floats, uint8 or bool, or a volume `[..., d, h, w, c]`. It may be
+            traced.
+        grid: `[..., *points, 2]` real numbers `(x, y)`, or `(x, y, z)` for a volume. `points` is
+            any number of axes, or none. It may be traced.
+        mode: `"bilinear"`, which is linear on each axis, or `"nearest"`, with ties to even.
+        padding_mode: What lies outside the image: `"zeros"`, the nearest pixel of the `"border"`,
+            or the image's `"reflection"`.
+        align_corners: If it is false, coordinates are measured from the outer edges of the outer
+            pixels, and if it is true, from their centres. It is static.
+        normalized: Whether -1 to 1 spans the image. Otherwise coordinates are in pixels. It is
+            static.
+        implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
+            None takes the default, which `use_implementation` sets.
+
+    Returns:
+        `[..., *points, c]` in the dtype of `image`, or in float32 for uint8 and bool.
+
+    Examples:
+        >>> image = jnp.array([[0.0, 10.0], [20.0, 30.0]])[..., None]
+        >>> print(jaxops.grid_sample(image, [[0, 0], [0.5, -0.5], [1, 0.5]]).ravel())
+        [15. 10. 15.]
+    """
+    image = _arguments.array(_CALLER, "image", image)
+    if image.dtype not in (*FLOATS, np.uint8, np.bool_):
+        raise TypeError(
+            f"{_CALLER}: image must be float32, float64, bfloat16, float16, uint8 or bool, "
+            f"got {image.dtype}"
+        )
+    points = _arguments.reals(_CALLER, "grid", grid, _arguments.real_dtype(image, grid))
+    _check_shapes(image.shape, points.shape)
+    if isinstance(mode, str) and mode in ("bicubic", "cubic"):
+        raise ValueError(f"{_CALLER}: mode={mode!r} is not offered. Use 'bilinear' or 'nearest'")
+    _arguments.choice(_CALLER, "mode", mode, get_args(SampleMode))
+    frame = _FRAMES[
+        _arguments.flag(_CALLER, "normalized", normalized),
+        _arguments.flag(_CALLER, "align_corners", align_corners),
+    ]
+    return _sample(
+        image,
+        points,
+        Sampling(frame, nearest=mode == "nearest"),
+        _arguments.choice(_CALLER, "padding_mode", padding_mode, get_args(SamplePadding)),
+        chosen_implementation(_CALLER, implementation),
+    )

@@ -1,0 +1,237 @@
+"""Sampling at points, and its two transposes.
+
+| Array | Shape |
+|---|---|
+| points | `[..., q, heads, p, 2 or 3]`, in the dtype of sums |
+| factors | `[..., q, heads, p, terms]`, likewise. Where they are left out, they are ones. |
+| value | `[..., *image, heads, c]`, where `image` is the sides, or the pixels of all levels |
+| samples | `[..., q, heads, c]` |
+
+A sample is the sum over its points and terms of a factor times the interpolated value, which is
+differentiated along the set of axes `slopes[term]`. A set is a bit mask. Interpolation is linear on
+each axis, so moving the points only adds axes to the sets. These three primitives therefore give
+each other's derivatives, to any order.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._core.elements import resampled_dtype
+from jaxops._core.lowering import CustomCall
+from jaxops._core.op import Op, Shape, is_linear, is_zero, type_of, zero_tangent
+from jaxops._ops.sampling import lax_forms, taps
+from jaxops._ops.sampling.taps import Sampling
+
+MAX_LEVELS, MAX_SIDE = 32, 2**24
+
+# CUDA adds up runs of so many points of one cell, then runs of such runs, and so on.
+_RUN = 32
+
+Slopes = tuple[int, ...]
+
+
+def _batch_rank(points: Any, *others: Any, **params: Any) -> int:
+    return points.ndim - 4
+
+
+def _call(
+    target: str, points: Any, *others: Any, how: Sampling, slopes: Slopes
+) -> CustomCall | str:
+    if len(how.level_points) > MAX_LEVELS:
+        return f"more than {MAX_LEVELS} levels"
+    attributes = {
+        "frame": get_args(taps.Frame).index(how.frame),
+        "nearest": how.nearest,
+        "level_sizes": sum(how.level_sizes, ()) if how.level_sizes else -1,
+        "level_points": how.level_points,
+        "slopes": slopes,
+    }
+    return CustomCall(target, attributes)
+
+
+def _with_order(image: Shape, how: Sampling, points: jax.Array, *others: Any) -> list[jax.Array]:
+    keys = lax.collapse(taps.cell_keys(points, image, how), points.ndim - 4)
+    places = lax.broadcasted_iota("int32", keys.shape, keys.ndim - 1)
+    return [points, *others, *lax.sort((keys, places), is_stable=True)]
+
+
+def _value_call(
+    points: Any, samples: Any, *factors: Any, image: Shape, how: Sampling, slopes: Slopes
+) -> CustomCall | str:
+    """`ValueTransposePlan` in `xla_ffi/plans/sample.h` is the twin of the workspace's shape."""
+    call = _call("jaxops_sample_value_transpose_v1", points, how=how, slopes=slopes)
+    count, corners = math.prod(points.shape[-4:-1]), 2 ** points.shape[-1]
+    keys = sum(taps.cell_counts(how.sides(image))) * points.shape[-3]
+    if any(isinstance(n, int) and n >= 2**31 - 1 for n in (count, keys)):
+        return "2**31 points or cells in one image"
+    if isinstance(call, str):
+        return call
+    words = count // (_RUN - 1) * corners * samples.shape[-1] + keys + 1
+    on_cuda = dataclasses.replace(
+        call,
+        attributes={**call.attributes, "has_order": True},
+        operands=functools.partial(_with_order, image, how),
+        workspace=lambda _: ((*points.shape[:-4], words), points.dtype),
+    )
+    return CustomCall(call.target, {**call.attributes, "has_order": False}, on_cuda=on_cuda)
+
+
+_define = functools.partial(
+    Op, batch_rank=_batch_rank, keeps_weak_type=False, lax_form_is_unbatched=True
+)
+
+# The operands are points, the factors if there are any, and the value.
+sample = _define(
+    "sample",
+    result=lambda points, *others, how, slopes: (
+        (*points.shape[:-2], others[-1].shape[-1]),
+        resampled_dtype(others[-1].dtype),
+    ),
+    lax_form=lax_forms.sample,
+    custom_call=functools.partial(_call, "jaxops_sample_v1"),
+)
+
+# Points, samples, and the factors if there are any.
+value_transpose = _define(
+    "sample_value_transpose",
+    result=lambda points, samples, *factors, image, how, slopes: (
+        (*points.shape[:-4], *image, *samples.shape[-2:]),
+        samples.dtype,
+    ),
+    lax_form=lax_forms.value_transpose,
+    custom_call=_value_call,
+)
+
+# Points, samples and the value.
+factors_transpose = _define(
+    "sample_factors_transpose",
+    result=lambda points, samples, value, how, slopes: (
+        (*points.shape[:-1], len(slopes)),
+        points.dtype,
+    ),
+    lax_form=lax_forms.factors_transpose,
+    custom_call=functools.partial(_call, "jaxops_sample_factors_transpose_v1"),
+)
+
+sample.def_items(-1)
+factors_transpose.def_items(-1)
+
+
+def _image_of(points: Any, value: Any) -> Shape:
+    return type_of(value).shape[type_of(points).ndim - 4 : -2]
+
+
+def _moves(points_dot: Any, slopes: Slopes, how: Sampling) -> list[tuple[int, int, int]]:
+    """Each term and axis along which it changes, with the slope that says by how much."""
+    if is_zero(points_dot) or how.nearest:
+        return []
+    axes = range(points_dot.shape[-1])
+    pairs = (
+        (term, axis) for term, slope in enumerate(slopes) for axis in axes if ~slope >> axis & 1
+    )
+    return [(term, axis, slopes[term] | 1 << axis) for term, axis in pairs]
+
+
+def _where_finite(points: jax.Array, x: jax.Array) -> jax.Array:
+    """A wild point's factor may be NaN too, and must not reach a gradient."""
+    return jnp.where(jnp.isfinite(points).all(-1, keepdims=True), x, 0)
+
+
+def _factors_tangent(
+    primals: Sequence[Any], tangents: Sequence[Any], slopes: Slopes, how: Sampling
+) -> tuple[jax.Array, Slopes] | None:
+    """One set of factors and slopes for the change of both the points and the factors, if any."""
+    (points, *factors), (points_dot, *factors_dot) = primals, tangents
+    moves = _moves(points_dot, slopes, how)
+    if not factors:
+        return (points_dot, tuple(slope for _, _, slope in moves)) if moves else None
+    if not moves:
+        return None if is_zero(factors_dot[0]) else (factors_dot[0], slopes)
+    parts: dict[int, list[jax.Array]] = {}
+    if not is_zero(factors_dot[0]):
+        for slope, factor_dot in zip(slopes, jnp.unstack(factors_dot[0], axis=-1), strict=True):
+            parts.setdefault(slope, []).append(factor_dot)
+    tame, steps = _where_finite(points, factors[0]), jnp.unstack(points_dot, axis=-1)
+    for term, axis, slope in moves:
+        parts.setdefault(slope, []).append(tame[..., term] * steps[axis])
+    return jnp.stack([functools.reduce(lax.add, part) for part in parts.values()], -1), tuple(parts)
+
+
+def _with_total(result: jax.Array, terms: Sequence[jax.Array]) -> tuple[jax.Array, Any]:
+    return result, functools.reduce(lax.add, terms) if terms else zero_tangent(result)
+
+
+@sample.def_jvp
+def _sample_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) -> Any:
+    (points, *factors, value), terms = primals, []
+    if not is_zero(tangents[-1]):
+        terms.append(sample(points, *factors, tangents[-1], slopes=slopes, **params))
+    if moved := _factors_tangent(primals[:-1], tangents[:-1], slopes, params["how"]):
+        terms.append(sample(points, moved[0], value, slopes=moved[1], **params))
+    return _with_total(sample(*primals, slopes=slopes, **params), terms)
+
+
+@value_transpose.def_jvp
+def _value_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) -> Any:
+    (points, samples, *factors), (points_dot, samples_dot, *factors_dot) = primals, tangents
+    terms = []
+    if not is_zero(samples_dot):
+        terms.append(value_transpose(points, samples_dot, *factors, slopes=slopes, **params))
+    changes = (points, *factors), (points_dot, *factors_dot)
+    if moved := _factors_tangent(*changes, slopes, params["how"]):
+        terms.append(value_transpose(points, samples, moved[0], slopes=moved[1], **params))
+    return _with_total(value_transpose(*primals, slopes=slopes, **params), terms)
+
+
+@factors_transpose.def_jvp
+def _factors_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) -> Any:
+    (points, samples, value), (points_dot, samples_dot, value_dot) = primals, tangents
+    result, terms = factors_transpose(*primals, slopes=slopes, **params), []
+    if not is_zero(samples_dot):
+        terms.append(factors_transpose(points, samples_dot, value, slopes=slopes, **params))
+    if not is_zero(value_dot):
+        terms.append(factors_transpose(points, samples, value_dot, slopes=slopes, **params))
+    if moves := _moves(points_dot, slopes, params["how"]):
+        higher = tuple(dict.fromkeys(slope for _, _, slope in moves))
+        rates = factors_transpose(*primals, slopes=higher, **params)
+        steps = jnp.unstack(_where_finite(points, points_dot), axis=-1)
+        changes = [jnp.zeros_like(result[..., 0])] * len(slopes)
+        for term, axis, slope in moves:
+            changes[term] = changes[term] + rates[..., higher.index(slope)] * steps[axis]
+        terms.append(jnp.stack(changes, -1))
+    return _with_total(result, terms)
+
+
+@sample.def_transpose
+def _sample_transpose(cotangent: jax.Array, points: Any, *others: Any, **params: Any) -> Any:
+    *factors, value = others
+    if not is_linear(value):
+        return None, factors_transpose(points, cotangent, value, **params), None
+    sums = value_transpose(points, cotangent, *factors, image=_image_of(points, value), **params)
+    return *[None] * len(others), sums
+
+
+@value_transpose.def_transpose
+def _value_transpose(
+    cotangent: jax.Array, points: Any, samples: Any, *factors: Any, image: Shape, **params: Any
+) -> Any:
+    if is_linear(samples):
+        return None, sample(points, *factors, cotangent, **params), *[None] * len(factors)
+    return None, None, factors_transpose(points, samples, cotangent, **params)
+
+
+@factors_transpose.def_transpose
+def _factors_transpose(
+    cotangent: jax.Array, points: Any, samples: Any, value: Any, **params: Any
+) -> Any:
+    if is_linear(samples):
+        return None, sample(points, cotangent, value, **params), None
+    image = _image_of(points, value)
+    return None, None, value_transpose(points, samples, cotangent, image=image, **params)
