@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 import jaxops
+from benchmarks import sampling
 from benchmarks.peers import Settings, small_integers
 from benchmarks.timing import Workload, both_implementations, jitted
 
@@ -52,6 +53,14 @@ def _calls(settings: Settings, items: int, stretch: float) -> Iterator[tuple[str
     pool = functools.partial(jaxops.roi_align, output_size=14, spatial_scale=0.25)
     yield "roi_align", (pool, head[0], boxes)
     yield "gradient of roi_align", transposed(pool, head[0], boxes)
+    rng, image = np.random.default_rng(0), small_integers(1, 2 * grid, 2 * grid, 3)
+    points = sampling.as_grid(rng.uniform(0, 2 * grid, (1, 5000 * n, 2)), image)
+    warp = sampling.with_gradients(jaxops.grid_sample)
+    yield "grid_sample with gradients", (warp, small_integers(1, 5000 * n, 3), image, points)
+    sizes = [(grid // stride,) * 2 for stride in (2, 4, 8)]
+    attend = sampling.with_gradients(sampling.attending(jaxops.deformable_attention, sizes))
+    operands = sampling.attention_operands(sizes, rng.random((50 * n, 2)))
+    yield "deformable_attention with gradients", (attend, small_integers(50 * n, 8, 32), *operands)
     many = np.float32(settings.boxes.sample(100 * n) * side)
     suppress = functools.partial(jaxops.nms, max_output=300)
     yield "nms", (suppress, many, np.random.default_rng(0).random(100 * n, np.float32))

@@ -147,6 +147,7 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "huge pages": huge_pages,
     "machine": _machine,
     "masks and boxes": functools.partial(_rows, ["head", "regions", "detection", "coco"], ""),
+    "sampling": functools.partial(_rows, ["sampling", "transformer"], ""),
     "copies": functools.partial(_rows, ["movement"], ""),
     "variants": functools.partial(_rows, ["regions", "detection", "movement"], VARIANTS),
     "coverage": functools.partial(_grid, "coverage", "Over best JAX, with boxes of", _lead),

@@ -9,6 +9,7 @@ from benchmarks import (
     movement,
     overhead,
     regions,
+    sampling,
     sweep,
 )
 
@@ -17,6 +18,8 @@ SUITES = {
     "head": mask_head.workloads,
     "regions": regions.workloads,
     "detection": detection.workloads,
+    "sampling": sampling.workloads,
+    "transformer": sampling.transformer_step,
     "coco": detection.coco_workloads,
     "models": models.workloads,
     "coverage": mask_head.coverage_workloads,
