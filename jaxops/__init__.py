@@ -5,6 +5,7 @@
 - Masks: `assemble_masks`, `mask_bce`, `decode_masks`, `paste_masks`, `encode_rle`, `crop` and
   `crop_windows`, with `box_windows` and `mask_windows` to make their windows.
 - Sampling at points: `grid_sample` and `deformable_attention`.
+- Matching: `linear_assignment`.
 - Moving elements: `pad`, `strided_slice`, `slice_update` and `padded_slice`.
 
 The heavy ones are JAX primitives with CPU and CUDA kernels, and a form in plain `lax` operations
@@ -23,6 +24,7 @@ from jaxops import typing as typing
 from jaxops._arguments.implementation import use_implementation
 from jaxops._core.build import build_info, export_checks
 from jaxops._core.public import publish
+from jaxops._ops.detection.assignment.api import Assignment, linear_assignment
 from jaxops._ops.detection.boxes import (
     box_iou,
     convert_boxes,
@@ -49,6 +51,7 @@ from jaxops._ops.sampling.grid_sample import grid_sample
 from jaxops._version import __version__
 
 __all__ = [
+    "Assignment",
     "Kept",
     "RunLengths",
     "__version__",
@@ -70,6 +73,7 @@ __all__ = [
     "export_checks",
     "grid_sample",
     "letterbox",
+    "linear_assignment",
     "mask_bce",
     "mask_windows",
     "nms",

@@ -92,6 +92,14 @@ def off_the_grid(low, high, *shape):
     return lambda batch, seed: np.float32((2 * whole(low, high, *shape)(batch, seed) + 1) / 64)
 
 
+def untied_costs(batch, seed):
+    return np.random.default_rng(seed).random((*batch, INSTANCES, 4), np.float32)
+
+
+def mostly_true(count):
+    return lambda batch, seed: whole(0, 4, count)(batch, seed) > 0
+
+
 def shrink_head(protos, coeffs, windows, *truth):
     few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * len(windows))]
     return few + ([truth[0][:, :2, :2], truth[1][:, :1]] if truth else [])
@@ -306,6 +314,18 @@ ENTRIES = [
         loops=True,
         dtypes=FLOATS,
         shrink=lambda v, p, w: [v[:, :, :1, :1], p[:, :1, :1], w[:, :1, :1]],
+    ),
+    Entry(
+        "linear_assignment",
+        lambda c, r, k: jaxops.linear_assignment(c, valid_rows=r, valid_columns=k),
+        oracle.linear_assignment,
+        (untied_costs, mostly_true(INSTANCES), mostly_true(4)),
+        floats=0,
+        linear=False,
+        loops=True,
+        dtypes=FLOATS,
+        shrink=lambda c, r, k: [c[:, :1, :1], r[:, :1], k[:, :1]],
+        free_extents={"assignment": {5: [-1]}},
     ),
 ]
 BY_NAME = {entry.name: entry for entry in ENTRIES}

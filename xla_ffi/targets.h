@@ -5,6 +5,7 @@
 // to change one, add a new version and keep the old.
 #pragma once
 
+#include "plans/assignment.h"
 #include "plans/crop.h"
 #include "plans/decode.h"
 #include "plans/encode_rle.h"
@@ -43,7 +44,8 @@
   TARGET(roi_align_transpose_v2, plan_roi_align_transpose_with_sources) \
   TARGET(sample_v1, plan_sample)                                        \
   TARGET(sample_value_transpose_v1, plan_value_transpose)               \
-  TARGET(sample_factors_transpose_v1, plan_factors_transpose)
+  TARGET(sample_factors_transpose_v1, plan_factors_transpose)           \
+  TARGET(assignment_v1, plan_assignment)
 
 namespace jaxops {
 

@@ -197,6 +197,19 @@ CASES = [
         ValueError,
         "a count for each of 1 levels",
     ),
+    ("linear_assignment", (BYTES,), {}, ValueError, r"\[..., n, m\]"),
+    ("linear_assignment", ([[1, 2], [3]],), {}, ValueError, "rectangular"),
+    ("linear_assignment", (X * 1j,), {}, TypeError, "real numbers"),
+    ("linear_assignment", ([[2**40, 1]],), {}, ValueError, "must fit int32"),
+    (
+        "linear_assignment",
+        (X,),
+        {"valid_rows": [True] * 4},
+        ValueError,
+        r"rows must have shape \(3,\)",
+    ),
+    ("linear_assignment", (X,), {"valid_columns": [0, 1, 2, 3]}, TypeError, "must be bool"),
+    ("linear_assignment", (X,), {"maximize": TRACED}, TypeError, "must be static"),
     ("use_implementation", ("fast",), {}, ValueError, "got 'fast'"),
 ]
 

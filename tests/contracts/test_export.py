@@ -88,6 +88,7 @@ OF_ANY_SIZE = {
         "m, h, w, c",
         "m, n, 2",
     ),
+    "linear_assignment": (jaxops.linear_assignment, "m, n, h"),
     "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),
     "paste_masks": (on_each_canvas(jaxops.paste_masks), "n, h, w", "n, 4"),
     "decode_masks": (

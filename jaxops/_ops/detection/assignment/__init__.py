@@ -1,0 +1,1 @@
+"""Pairing rows with columns at the least cost."""
