@@ -28,7 +28,7 @@ demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
 
 train: package .venv/.train
-	$(BIN)/python -m examples.train_masks $(ARGS)
+	$(BIN)/python -m examples.train $(ARGS)
 
 test: package host-cuda .venv/.test
 	$(PYTEST) --quick $(ARGS)

@@ -25,23 +25,25 @@ class Detections(NamedTuple):
     boxes: jax.Array  # xywh, in pixels of the image
     scores: jax.Array
     classes: jax.Array
-    masks: jaxops.RunLengths
+    masks: jaxops.RunLengths | None
     valid: jax.Array
 
 
 def coco_results(found: Detections, sample: Sample, dataset: Dataset) -> list[Result]:
     boxes, scores, classes, masks, valid = jax.device_get(found)
-    return [
+    results = [
         {
             "image_id": sample.id,
             "category_id": dataset.categories[classes[index]],
             "bbox": boxes[index].tolist(),
             "score": float(scores[index]),
-            "segmentation": mask,
         }
-        for index, mask in enumerate(masks.to_coco())
-        if valid[index]
+        for index in np.flatnonzero(valid)
     ]
+    if masks is None:
+        return results
+    pairs = zip(results, masks.to_coco(valid), strict=True)
+    return [{**result, "segmentation": mask} for result, mask in pairs]
 
 
 def average_precision(results: list[Result], dataset: Dataset, kind: str) -> tuple[float, float]:
@@ -92,8 +94,9 @@ def draw(results: list[Result], dataset: Dataset, curve: list[float], path: path
         for index, result in enumerate(shown):
             x, y, w, h = result["bbox"]
             outline = Rectangle((x, y), w, h, fill=False, color=f"C{index}")
-            mask = rle.decode(result["segmentation"]) > 0
-            overlay[mask] = 0.5 * overlay[mask] + 127 * np.array(outline.get_edgecolor()[:3])
+            if "segmentation" in result:
+                mask = rle.decode(result["segmentation"]) > 0
+                overlay[mask] = 0.5 * overlay[mask] + 127 * np.array(outline.get_edgecolor()[:3])
             axes.add_patch(outline)
             text = f"{result['category_id']}: {result['score']:.2f}"
             axes.text(x, y, text, color="white", size=7, va="top", parse_math=False)

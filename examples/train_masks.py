@@ -3,10 +3,7 @@
 By default the images are crops of the coins photograph. Its labels come from thresholding.
 """
 
-import argparse
 import functools
-import json
-import pathlib
 from typing import Any
 
 import flax.linen as nn
@@ -14,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from tqdm import tqdm, trange
+from tqdm import tqdm
 
 import jaxops
-from examples import coco, datasets, scoring
+from examples import datasets, scoring, training
 from examples.datasets import CROWD, GRID, SIDE
 
-STRIDE, PROTOTYPES, BATCH, DETECTIONS = 8, 8, 8, 100
+STRIDE, PROTOTYPES, DETECTIONS = 8, 8, 100
 # The (x, y) of the middle of each cell of the detector, in pixels of the input.
 CELLS = (np.indices((SIDE // STRIDE,) * 2, np.float32)[::-1].reshape(2, -1).T + 0.5) * STRIDE
 
@@ -57,7 +54,7 @@ def image_loss(outputs: tuple[jax.Array, ...], labels: datasets.Batch) -> jax.Ar
     owner, is_matched = distances.argmin(1), distances.min(1) < STRIDE
     true = jnp.asarray(labels.boxes)[owner]
 
-    iou = jaxops.box_iou(boxes[:, None], true[:, None])[:, 0, 0]
+    iou = jaxops.box_iou(boxes, true, paired=True)
     box_loss = is_matched * (1 - iou + abs(boxes - true).mean(-1) / STRIDE)
 
     # A score learns its box's IoU, so that `nms` keeps the best of the four.
@@ -75,28 +72,11 @@ def image_loss(outputs: tuple[jax.Array, ...], labels: datasets.Batch) -> jax.Ar
     return (box_loss + score_loss + mask_loss).sum() / jnp.maximum(is_matched.sum(), 4)
 
 
-def train(model: Segmenter, samples: list[datasets.Sample], steps: int) -> tuple[Any, list[float]]:
-    """The trained weights, and the loss at each step."""
-    adam = optax.adam(optax.cosine_decay_schedule(6e-3, steps), b2=0.99)
-    optimizer = optax.chain(optax.clip_by_global_norm(5), adam)
-
-    def loss(weights: Any, batch: datasets.Batch) -> jax.Array:
-        outputs: Any = model.apply(weights, batch.pixels)
+def train(model: Segmenter, samples: list[datasets.Sample], steps: int) -> training.Trained:
+    def loss(outputs: tuple[jax.Array, ...], batch: datasets.Batch) -> jax.Array:
         return jax.vmap(image_loss)(outputs, batch).mean()
 
-    @jax.jit
-    def step(weights: Any, state: Any, batch: datasets.Batch) -> tuple[Any, Any, jax.Array]:
-        value, gradients = jax.value_and_grad(loss)(weights, batch)
-        updates, state = optimizer.update(gradients, state)
-        return optax.apply_updates(weights, updates), state, value
-
-    weights = jax.jit(model.init)(jax.random.key(0, impl="rbg"), samples[0].pixels)
-    state, batches, curve = jax.jit(optimizer.init)(weights), datasets.batches(samples, BATCH), []
-    for _ in (progress := trange(steps, desc="training", mininterval=1)):
-        weights, state, value = step(weights, state, next(batches))
-        curve.append(float(value))
-        progress.set_postfix(loss=f"{curve[-1]:.3f}", refresh=False)
-    return weights, curve
+    return training.fit(model, loss, optax.cosine_decay_schedule(6e-3, steps), samples, steps)
 
 
 @functools.partial(jax.jit, static_argnames=("model", "largest"))
@@ -136,39 +116,10 @@ def detect(model: Segmenter, weights: Any, dataset: datasets.Dataset) -> list[sc
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m examples.train_masks", description=__doc__)
-    parser.add_argument("--coco", type=pathlib.Path, metavar="FILE", help="your own annotations")
-    parser.add_argument("--images", type=pathlib.Path, metavar="DIR", help="and their images")
-    parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--implementation", choices=["ffi", "xla", "auto"])
-    parser.add_argument("--out", type=pathlib.Path, default=pathlib.Path("build/train_masks.png"))
-    options = parser.parse_args(arguments)
-    if options.steps < 1:
-        parser.error(f"--steps must be at least 1, got {options.steps}")
-    if (options.coco is None) != (options.images is None):
-        parser.error("--coco and --images go together")
-    try:
-        data = (
-            datasets.from_coco(options.coco, options.images) if options.coco else datasets.coins()
-        )
-        options.out.parent.mkdir(parents=True, exist_ok=True)
-    except (coco.CocoError, OSError) as error:
-        parser.error(str(error))
-    source = options.coco or "crops of the coins photograph, labelled by thresholding"
-    print(f"{source}: {len(data.training)} to train on, {len(data.held_out)} held out", flush=True)
-
-    model = Segmenter(len(data.categories))
-    with jaxops.use_implementation(options.implementation):
-        weights, curve = train(model, data.training, options.steps)
-        results = detect(model, weights, data)
-    path = options.out.with_name(f"{options.out.stem}_results.json")
-    path.write_text(json.dumps(results))
-    print(f"loss {curve[0]:.3f} -> {curve[-1]:.3f}\n{len(results)} detections: {path}")
-    for kind in ("bbox", "segm"):
-        overall, at_half = scoring.average_precision(results, data, kind)
-        print(f"held-out {kind} AP {overall:.3f}, AP50 {at_half:.3f}")
-    scoring.draw(results, data, curve, options.out)
-    print(f"picture: {options.out}")
+    kinds = "bbox", "segm"
+    training.run(
+        training.Example("train_masks", __doc__, 1000, kinds, Segmenter, train, detect), arguments
+    )
 
 
 if __name__ == "__main__":

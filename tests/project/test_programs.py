@@ -179,6 +179,14 @@ def test_the_example_trains_on_a_coco_file(own_data, tmp_path):
     assert all(result["segmentation"]["size"] == sizes[result["image_id"]] for result in results)
 
 
+def test_the_detr_learns_from_a_coco_file(own_data, tmp_path):
+    flags = "--coco", own_data, "--images", tmp_path, "--out", tmp_path / "a.png"
+    output = python_output("-m", "examples.train", "--model", "detr", *flags, "--steps", 80)
+    first, last = map(float, re.search(r"loss (\S+) -> (\S+)", output).groups())
+    assert last < first / 2 and (tmp_path / "a.png").stat().st_size > 10_000
+    assert float(re.search(r"held-out bbox AP \S+, AP50 (\S+)", output)[1]) >= 0.3
+
+
 def test_every_kind_of_image_is_read_and_scored(own_data, tmp_path):
     from examples import datasets, scoring
 
