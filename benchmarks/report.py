@@ -9,8 +9,9 @@ Row = dict[str, Any]
 Results = dict[str, Any]  # "machine", and the rows of each suite
 
 BY_HAND = ("jnp", "careful JAX")
-PLAIN_JAX = ("lax form", *BY_HAND)
-PEERS = ("PyTorch", "torch.compile", "NumPy", "pycocotools")
+PLAIN_JAX = ("lax form", "optax", *BY_HAND)
+_JAX_COLUMNS = (*BY_HAND, "optax", "lax form")
+PEERS = ("PyTorch", "torch.compile", "NumPy", "pycocotools", "SciPy")
 
 
 def fastest(row: Row, among: Sequence[str]) -> str | None:
@@ -61,12 +62,12 @@ def table(rows: Sequence[Row]) -> str:
         return [
             ", ".join(filter(None, [row["name"], row["detail"]])),
             f"{digits(ours['ms'])} ±{ours['spread'] / 2:.0%}",
-            *(times(speed_up(row, [name])) for name in ("jnp", "careful JAX", "lax form")),
+            *(times(speed_up(row, [name])) for name in _JAX_COLUMNS),
             named_lead(row, PEERS),
             times(speed_up(row, PLAIN_JAX, "auto")),
             f"{floor / ours['ms']:.0%}" if floor else "",
             _temporaries(row),
         ]
 
-    header = ["Workload", "ms", "Over jnp", "Over careful JAX", "Over lax form", "Over best peer"]
+    header = ["Workload", "ms", *(f"Over {name}" for name in _JAX_COLUMNS), "Over best peer"]
     return markdown([*header, "`auto` over best JAX", "Floor", "Temporary MiB"], map(line, rows))

@@ -31,7 +31,7 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     build = "pip install --verbose --no-index --no-build-isolation --no-deps --upgrade"
     build += " --config-settings=build-dir=build/gpu/package"
     suite = "pytest --quick -q -n auto --maxprocesses 12 --instant-failures"
-    bench = "benchmarks --suites sampling regions detection coco head movement"
+    bench = "benchmarks --suites sampling regions detection coco head movement matching"
     bench += " --seconds 0.2 --no-torch-compile"
     sanitizer = (
         "compute-sanitizer --error-exitcode 1 --report-api-errors no --kernel-name kns=jaxops"

@@ -25,6 +25,7 @@ KERNELS = {
 # are in flight. Each ceiling is for a kernel's largest instance, on any architecture.
 MOST_REGISTERS = {
     "add_slots": 48,
+    "assignment": 128,
     "binned_fold": 128,
     "crop_interleaved": 96,
     "crop_planar": 40,

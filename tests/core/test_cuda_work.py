@@ -21,6 +21,7 @@ MULTIPROCESSORS = 132  # of an H100
 class Budget(NamedTuple):
     chain: int  # the loads of one thread, from global or shared memory
     barriers: int = 0  # that one block passes
+    blocks: int = MULTIPROCESSORS  # the fewest in the widest launch
 
 
 # For each suite, how the names of its workloads start. The first match counts.
@@ -50,6 +51,12 @@ BENCHMARKS = {
     },
     "targets": {"roi_align": Budget(1, 2)},
     "sampling": {"": Budget(1)},
+    # A problem is a series of searches, so it has one block.
+    "matching": {
+        "linear_assignment, one": Budget(1, 1, blocks=1),
+        "linear_assignment, 48 of 300x100, all": Budget(1, 1, blocks=48),
+        "linear_assignment": Budget(1, 1, blocks=48),
+    },
     "coco": {
         "encode_rle": Budget(350, 12),
         "decode_masks": Budget(5500, 104),
@@ -59,11 +66,13 @@ BENCHMARKS = {
 
 
 def faults(launches, budget):
-    used = Budget(*(sum(getattr(each, count) for each in launches) for count in Budget._fields))
+    used = Budget(
+        *(sum(getattr(each, count) for each in launches) for count in ("chain", "barriers"))
+    )
     blocks = max(launch.blocks for launch in launches)
     is_over = used.chain > budget.chain or used.barriers > budget.barriers
     found = [f"{used} is over {budget}"] if is_over else []
-    return found if blocks >= MULTIPROCESSORS else [*found, f"only {blocks} blocks"]
+    return found if blocks >= budget.blocks else [*found, f"only {blocks} blocks"]
 
 
 @pytest.mark.parametrize("suite", BENCHMARKS)
@@ -125,6 +134,7 @@ def crowded_inputs():
     everywhere = 40 * jitter[:1000] + np.float32([0, 0, 256, 256])
     in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
     return {
+        "equal costs": (jaxops.linear_assignment, np.ones((1, 200, 200), "f")),
         "every point on one pixel": (warp_gradients, *one_place),
         "boxes that cover the map": (sparse_gradient, np.zeros((256, 256, 16), "f"), everywhere),
         "boxes on a stack of maps": (stack_gradient, np.zeros((16, 20, 20, 128), "f"), *in_stack),
@@ -139,6 +149,7 @@ def crowded_inputs():
 
 
 CROWDED = {
+    "equal costs": Budget(1, 1, blocks=1),
     "every point on one pixel": Budget(1),
     "boxes that cover the map": Budget(1),
     "boxes on a stack of maps": Budget(1),

@@ -1,0 +1,52 @@
+"""`linear_assignment` on padded batches and on dense problems."""
+
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import optimize
+
+import jaxops
+from benchmarks.peers import Settings
+from benchmarks.timing import Contender, Workload, both_implementations, jitted
+
+
+def _ours(costs: jax.Array, valid: jax.Array) -> jax.Array:
+    return jaxops.linear_assignment(costs, valid_columns=valid).row_of_column
+
+
+@jax.vmap
+def _with_optax(cost: jax.Array, valid: jax.Array) -> jax.Array:
+    """Padded columns cost the same in every row, so they do not change the others' pairs."""
+    from optax import assignment  # here, so that the other suites run without it
+
+    rows, columns = assignment.hungarian_algorithm(jnp.where(valid, cost, 0))
+    return jnp.where(valid, jnp.zeros(len(valid), "int32").at[columns].set(rows), -1)
+
+
+def _workload(name: str, shape: tuple[int, int, int], counts: np.ndarray) -> Workload:
+    """Costs are uniform, and the first `counts` columns of each problem are valid."""
+    costs = np.random.default_rng(0).random(shape, np.float32)
+    valid = np.arange(shape[2]) < counts[:, None]
+    # SciPy is spared the slicing and the conversion.
+    parts = [cost[:, :count].astype(float) for cost, count in zip(costs, counts, strict=True)]
+
+    def with_scipy() -> np.ndarray:
+        found = np.full(valid.shape, -1, np.int32)
+        for row_of_column, part in zip(found, parts, strict=True):
+            rows, columns = optimize.linear_sum_assignment(part)
+            row_of_column[columns] = rows
+        return found
+
+    peers = {"optax": jitted(_with_optax, costs, valid), "SciPy": Contender(with_scipy)}
+    return Workload(f"linear_assignment, {name}", both_implementations(_ours, costs, valid) | peers)
+
+
+def workloads(settings: Settings) -> Iterator[Workload]:
+    # Six layers of a decoder, for eight images with about as many objects as COCO's.
+    counts = np.tile([1, 2, 4, 5, 7, 10, 14, 21], 6)
+    for queries in (100, 300, 900):
+        yield _workload(f"48 of {queries}x100, about 8 columns valid", (48, queries, 100), counts)
+    yield _workload("48 of 300x100, all valid", (48, 300, 100), np.full(48, 100))
+    yield _workload("one of 1000x1000", (1, 1000, 1000), np.array([1000]))
