@@ -1,4 +1,4 @@
-"""Sampling as the best that we can write in plain JAX, as JAX code bases have it, and in PyTorch."""
+"""Sampling in the best plain JAX that we can write, as JAX code bases have it, and in PyTorch."""
 
 import functools
 import itertools

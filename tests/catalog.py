@@ -299,8 +299,8 @@ ENTRIES = [
         dtypes=FLOATS,
         shrink=lambda image, grid: [image[:, :2, :2], grid[:, :1, :1]],
         free_extents={
-            "sample": {1: [-4, -3]},
-            "sample_factors_transpose": {2: [-4, -3]},
+            "sample": {1: [-3, -2]},
+            "sample_factors_transpose": {2: [-3, -2]},
             "sample_value_transpose": {5: [-1]},
         },
     ),

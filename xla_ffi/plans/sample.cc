@@ -3,12 +3,17 @@
 namespace jaxops {
 namespace {
 
-// `image` is the value's axes before the heads: its sides, or else the pixels of all levels.
+// A plain image is one level of one head, and each query is one point. Its arrays have no axes for
+// those, and the queries may have several.
+bool is_plain(const Call& call) {
+  const Dims sizes = call.integers("level_sizes");
+  return sizes.size() == 1 && sizes[0] == -1;
+}
+
+// `image` is the sides of a plain image, or else the pixels of all levels.
 void read_levels(SamplePlan& plan, const Call& call, Dims image, int64_t points) {
   const Dims counts = call.integers("level_points");
-  Dims sizes = call.integers("level_sizes");
-  const bool has_own_sides = sizes.size() == 1 && sizes[0] == -1;
-  if (has_own_sides) sizes = image;
+  const Dims sizes = is_plain(call) ? image : call.integers("level_sizes");
   require(!counts.empty() && counts.size() <= kMaxSampleLevels &&
               sizes.size() == counts.size() * plan.axes,
           "level_points and level_sizes must describe the same levels, at most 32");
@@ -32,7 +37,7 @@ void read_levels(SamplePlan& plan, const Call& call, Dims image, int64_t points)
                           checked_product(level.first_cell + cells, 1)};
   }
   require(plan.points() == points, "level_points must add up to the points of a head");
-  require(has_own_sides || (image.size() == 1 && image[0] == plan.pixels()),
+  require(is_plain(call) || (image.size() == 1 && image[0] == plan.pixels()),
           "the areas of level_sizes must add up to the pixels of the value");
 }
 
@@ -42,17 +47,27 @@ SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& valu
   const bool is_bytes = value.dtype == DType::kU8 || value.dtype == DType::kBool;
   require(is_float(value.dtype) || is_bytes, "the value must be floats, uint8 or bool");
   const DType real = sum_dtype(value.dtype);
-  require(points.rank() >= 4 && points.dtype == real &&
+  const bool plain = is_plain(call);
+  require(points.rank() >= (plain ? 2 : 4) && points.dtype == real &&
               (points.from_end(1) == 2 || points.from_end(1) == 3),
-          "points must have shape [..., q, heads, p, 2 or 3], in at least float32");
-  const Dims batch = points.dims.first(points.rank() - 4);
-  const int64_t queries = points.from_end(4), heads = points.from_end(3);
-  require(value.dims.size() >= batch.size() + 3 && value.from_end(2) == heads &&
-              same_dims(value.dims.first(batch.size()), batch),
-          "the value must have shape [..., pixels, heads, c]");
-  const int64_t channels = value.from_end(1);
-  require(samples.is(is_bytes ? real : value.dtype, batch, {queries, heads, channels}),
-          "samples must have shape [..., q, heads, c], in the value's dtype or else float32");
+          "points must have 2 or 3 coordinates in at least float32, and the axes that level_sizes "
+          "asks");
+  const int image_rank = plain ? int(points.from_end(1)) : 1;
+  const int batch_rank = value.rank() - image_rank - (plain ? 1 : 2);
+  require(batch_rank >= 0 &&
+              (plain ? batch_rank < points.rank() - 1 : batch_rank == points.rank() - 4) &&
+              same_dims(value.dims.first(batch_rank), points.dims.first(batch_rank)),
+          "the value must have the points' batch axes, and the axes that level_sizes asks");
+  const Dims batch = points.dims.first(batch_rank),
+             each_point = points.dims.first(points.rank() - 1);
+  const int64_t queries =
+      plain ? element_count(each_point.subspan(batch_rank)) : points.from_end(4);
+  const int64_t heads = plain ? 1 : points.from_end(3), channels = value.from_end(1);
+  require(plain || value.from_end(2) == heads, "the value must have the points' heads");
+  require(samples.is(is_bytes ? real : value.dtype, each_point.first(each_point.size() - !plain),
+                     {channels}),
+          "samples must have the channels of each query and head, in the value's dtype or else "
+          "float32");
 
   SamplePlan plan{.dtype = value.dtype,
                   .frame = Frame(call.choice("frame", 5)),
@@ -70,8 +85,8 @@ SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& valu
                   .samples = samples.data,
                   .level_count = 0,
                   .levels = {}};
-  const Dims image = value.dims.subspan(batch.size(), value.dims.size() - batch.size() - 2);
-  read_levels(plan, call, image, points.from_end(2));
+  read_levels(plan, call, value.dims.subspan(batch_rank, image_rank),
+              plain ? 1 : points.from_end(2));
 
   const Dims slopes = call.integers("slopes");
   require(!slopes.empty() && slopes.size() <= (factors ? kMaxCorners : 1),
@@ -80,8 +95,8 @@ SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& valu
     require(slope >= 0 && slope < plan.corners(), "slopes must be sets of the points' axes");
     plan.slopes[plan.term_count++] = uint8_t(slope);
   }
-  require(!factors || factors->is(real, batch, {queries, heads, plan.points(), plan.term_count}),
-          "factors must have shape [..., q, heads, p, terms], in the points' dtype");
+  require(!factors || factors->is(real, each_point, {plan.term_count}),
+          "factors must have each of the slopes for each point, in the points' dtype");
   return plan;
 }
 
@@ -110,7 +125,8 @@ ValueTransposePlan plan_value_transpose(const Call& call) {
   if (!sorted) return plan;
 
   const Buffer &keys = call.operands.end()[-2], &order = call.operands.back();
-  const Dims batch = call.operands[0].dims.first(call.operands[0].rank() - 4);
+  const Buffer& value = call.results[0];
+  const Dims batch = value.dims.first(value.rank() - (is_plain(call) ? plan.axes + 1 : 3));
   const int64_t count = checked_product(checked_product(plan.queries, plan.heads), plan.points());
   require(keys.is(DType::kS32, batch, {count}) && order.is(DType::kS32, batch, {count}),
           "the keys and the order must be int32, with an entry for each point");

@@ -52,8 +52,8 @@ def _check_shapes(image: tuple[int, ...], grid: tuple[int, ...]) -> None:
             )
         if grid[rank:-1] == last and 0 < sides[0] <= 4 and min(last) >= 8:
             raise ValueError(
-                f"{_CALLER}: image must be {layout}, and {image} with a grid of {grid} seems to have "
-                f"its channels first. Pass jnp.moveaxis(image, {-axes - 1}, -1), or if the image "
+                f"{_CALLER}: image must be {layout}, and {image} with a grid of {grid} seems to "
+                f"have its channels first. Pass jnp.moveaxis(image, {-axes - 1}, -1), or if the image "
                 "is as you mean it, flatten the grid's points"
             )
 
@@ -89,11 +89,11 @@ def _sample(
         grid = _kept_inside(grid, sides, how.frame, padding == "reflection")
         how = how._replace(frame="pixel centres")
     points = grid.astype(sum_dtype(resampled_dtype(image.dtype)))
-    points = points.reshape(*grid.shape[:rank], math.prod(grid.shape[rank:-1]), 1, 1, axes)
-    samples = primitive.sample(
-        points, image[..., None, :], how=how, slopes=(0,), implementation=implementation
-    )
-    return samples.reshape(*grid.shape[:-1], image.shape[-1])
+    is_lone = grid.ndim == rank + 1  # the primitive needs an axis of points
+    points = points[..., None, :] if is_lone else points
+    how = how._replace(point_rank=points.ndim - rank - 1)
+    samples = primitive.sample(points, image, how=how, slopes=(0,), implementation=implementation)
+    return samples[..., 0, :] if is_lone else samples
 
 
 def grid_sample(

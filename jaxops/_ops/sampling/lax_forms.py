@@ -49,6 +49,7 @@ def _over_points(
     slopes: Sequence[int],
 ) -> tuple[Any, Any]:
     """A scan of `step(carry, corners, factors)` over a head's points."""
+    points, factors = jax.tree.map(how.by_query_and_head, (points, factors))
     sides, heads = how.sides(image), points.shape[1]
     first_pixels = how.for_each_point(taps.firsts([math.prod(level) for level in sides]))
 
@@ -78,13 +79,19 @@ def _reader(value: jax.Array, dtype: Any) -> Callable[[_Corner], jax.Array]:
     return lambda corner: rows.at[corner.rows].get(**_IN_BOUNDS).view(value.dtype).astype(dtype)
 
 
+def samples_type(points: Any, value: Any, how: Sampling) -> tuple[Shape, Any]:
+    each_sample = points.shape[: -2 if how.level_sizes else -1]
+    return (*each_sample, value.shape[-1]), resampled_dtype(value.dtype)
+
+
 def sample(
     points: jax.Array, *others: jax.Array, how: Sampling, slopes: Sequence[int]
 ) -> jax.Array:
     *factors, value = others
-    sums = jnp.zeros((*points.shape[:2], value.shape[-1]), points.dtype)
+    image, _ = how.image_and_channels(value.shape)
+    shape, dtype = samples_type(points, value, how)
     if 0 in (*points.shape, *value.shape):
-        return sums.astype(resampled_dtype(value.dtype))
+        return jnp.zeros(shape, dtype)
     read = _reader(value, points.dtype)
 
     def add(sums: jax.Array, corners: list[_Corner], factors: Any) -> tuple[jax.Array, None]:
@@ -94,8 +101,9 @@ def sample(
         ]
         return sums + _total(terms), None
 
-    sums, _ = _over_points(add, sums, points, factors, value.shape[:-2], how, slopes)
-    return sums.astype(resampled_dtype(value.dtype))
+    sums = how.by_query_and_head(jnp.zeros(shape, points.dtype), has_points=False)
+    sums, _ = _over_points(add, sums, points, factors, image, how, slopes)
+    return sums.reshape(shape).astype(dtype)
 
 
 def value_transpose(
@@ -106,9 +114,10 @@ def value_transpose(
     how: Sampling,
     slopes: Sequence[int],
 ) -> jax.Array:
-    shape = (*image, *samples.shape[1:])
+    shape = (*image, *how.image_and_channels(samples.shape)[1])
     if 0 in (*points.shape, *shape):
         return jnp.zeros(shape, samples.dtype)
+    samples = how.by_query_and_head(samples, has_points=False)
 
     def add(sums: jax.Array, corners: list[_Corner], factors: Any) -> tuple[jax.Array, None]:
         for c in corners:
@@ -124,9 +133,10 @@ def value_transpose(
 def factors_transpose(
     points: jax.Array, samples: jax.Array, value: jax.Array, *, how: Sampling, slopes: Sequence[int]
 ) -> jax.Array:
+    shape, (image, _) = (*points.shape[:-1], len(slopes)), how.image_and_channels(value.shape)
     if 0 in (*points.shape, *value.shape):
-        return jnp.zeros((*points.shape[:-1], len(slopes)), points.dtype)
-    read = _reader(value, points.dtype)
+        return jnp.zeros(shape, points.dtype)
+    read, samples = _reader(value, points.dtype), how.by_query_and_head(samples, has_points=False)
 
     def find(_: None, corners: list[_Corner], factors: Any) -> tuple[None, jax.Array]:
         given = samples.astype(points.dtype)
@@ -139,6 +149,5 @@ def factors_transpose(
         ]
         return None, jnp.stack(terms, -1)
 
-    return jnp.moveaxis(
-        _over_points(find, None, points, [], value.shape[:-2], how, slopes)[1], 0, 2
-    )
+    _, by_point = _over_points(find, None, points, [], image, how, slopes)
+    return jnp.moveaxis(by_point, 0, 2).reshape(shape)

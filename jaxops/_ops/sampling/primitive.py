@@ -1,11 +1,13 @@
 """Sampling at points, and its two transposes.
 
-| Array | Shape |
-|---|---|
-| points | `[..., q, heads, p, 2 or 3]`, in the dtype of sums |
-| factors | `[..., q, heads, p, terms]`, likewise. Where they are left out, they are ones. |
-| value | `[..., *image, heads, c]`, where `image` is the sides, or the pixels of all levels |
-| samples | `[..., q, heads, c]` |
+| Array | For attention | For a plain image |
+|---|---|---|
+| points, in the dtype of sums | `[..., q, heads, p, 2]` | `[..., *q, 2 or 3]` |
+| factors, likewise, or left out for ones | `[..., q, heads, p, terms]` | `[..., *q, terms]` |
+| value | `[..., pixels, heads, c]` | `[..., *sides, c]` |
+| samples | `[..., q, heads, c]` | `[..., *q, c]` |
+
+A plain image is not reshaped to the other form, since XLA may copy an array to move an axis of 1.
 
 A sample is the sum over its points and terms of a factor times the interpolated value, which is
 differentiated along the set of axes `slopes[term]`. A set is a bit mask. Interpolation is linear on
@@ -23,7 +25,6 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.elements import resampled_dtype
 from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, Shape, is_linear, is_zero, type_of, zero_tangent
 from jaxops._ops.sampling import lax_forms, taps
@@ -37,8 +38,8 @@ _RUN = 32
 Slopes = tuple[int, ...]
 
 
-def _batch_rank(points: Any, *others: Any, **params: Any) -> int:
-    return points.ndim - 4
+def _batch_rank(points: Any, *others: Any, how: Sampling, **params: Any) -> int:
+    return points.ndim - how.point_rank - 1
 
 
 def _call(
@@ -57,7 +58,7 @@ def _call(
 
 
 def _with_order(image: Shape, how: Sampling, points: jax.Array, *others: Any) -> list[jax.Array]:
-    keys = lax.collapse(taps.cell_keys(points, image, how), points.ndim - 4)
+    keys = lax.collapse(taps.cell_keys(points, image, how), _batch_rank(points, how=how))
     places = lax.broadcasted_iota("int32", keys.shape, keys.ndim - 1)
     return [points, *others, *lax.sort((keys, places), is_stable=True)]
 
@@ -67,8 +68,9 @@ def _value_call(
 ) -> CustomCall | str:
     """`ValueTransposePlan` in `xla_ffi/plans/sample.h` is the twin of the workspace's shape."""
     call = _call("jaxops_sample_value_transpose_v1", points, how=how, slopes=slopes)
-    count, corners = math.prod(points.shape[-4:-1]), 2 ** points.shape[-1]
-    keys = sum(taps.cell_counts(how.sides(image))) * points.shape[-3]
+    rank, heads = _batch_rank(points, how=how), points.shape[-3] if how.level_sizes else 1
+    count, corners = math.prod(points.shape[rank:-1]), 2 ** points.shape[-1]
+    keys = sum(taps.cell_counts(how.sides(image))) * heads
     if any(isinstance(n, int) and n >= 2**31 - 1 for n in (count, keys)):
         return "2**31 points or cells in one image"
     if isinstance(call, str):
@@ -78,7 +80,7 @@ def _value_call(
         call,
         attributes={**call.attributes, "has_order": True},
         operands=functools.partial(_with_order, image, how),
-        workspace=lambda _: ((*points.shape[:-4], words), points.dtype),
+        workspace=lambda _: ((*points.shape[:rank], words), points.dtype),
     )
     return CustomCall(call.target, {**call.attributes, "has_order": False}, on_cuda=on_cuda)
 
@@ -90,10 +92,7 @@ _define = functools.partial(
 # The operands are points, the factors if there are any, and the value.
 sample = _define(
     "sample",
-    result=lambda points, *others, how, slopes: (
-        (*points.shape[:-2], others[-1].shape[-1]),
-        resampled_dtype(others[-1].dtype),
-    ),
+    result=lambda points, *others, how, slopes: lax_forms.samples_type(points, others[-1], how),
     lax_form=lax_forms.sample,
     custom_call=functools.partial(_call, "jaxops_sample_v1"),
 )
@@ -102,7 +101,7 @@ sample = _define(
 value_transpose = _define(
     "sample_value_transpose",
     result=lambda points, samples, *factors, image, how, slopes: (
-        (*points.shape[:-4], *image, *samples.shape[-2:]),
+        (*points.shape[: -how.point_rank - 1], *image, *how.image_and_channels(samples.shape)[1]),
         samples.dtype,
     ),
     lax_form=lax_forms.value_transpose,
@@ -124,8 +123,8 @@ sample.def_items(-1)
 factors_transpose.def_items(-1)
 
 
-def _image_of(points: Any, value: Any) -> Shape:
-    return type_of(value).shape[type_of(points).ndim - 4 : -2]
+def _image_of(points: Any, value: Any, how: Sampling) -> Shape:
+    return how.image_and_channels(type_of(value).shape[_batch_rank(type_of(points), how=how) :])[0]
 
 
 def _moves(points_dot: Any, slopes: Slopes, how: Sampling) -> list[tuple[int, int, int]]:
@@ -214,7 +213,9 @@ def _sample_transpose(cotangent: jax.Array, points: Any, *others: Any, **params:
     *factors, value = others
     if not is_linear(value):
         return None, factors_transpose(points, cotangent, value, **params), None
-    sums = value_transpose(points, cotangent, *factors, image=_image_of(points, value), **params)
+    sums = value_transpose(
+        points, cotangent, *factors, image=_image_of(points, value, params["how"]), **params
+    )
     return *[None] * len(others), sums
 
 
@@ -233,5 +234,5 @@ def _factors_transpose(
 ) -> Any:
     if is_linear(samples):
         return None, sample(points, cotangent, value, **params), None
-    image = _image_of(points, value)
+    image = _image_of(points, value, params["how"])
     return None, None, value_transpose(points, samples, cotangent, image=image, **params)

@@ -16,9 +16,23 @@ Frame = Literal["pixel centres", "pixel edges", "unit", "signed centres", "signe
 class Sampling(NamedTuple):
     frame: Frame
     nearest: bool = False
-    # The (height, width) of each level. With None there is one, whose sides are the value's axes.
+    # The (height, width) of each level. None stands for a plain image, which has its own sides.
     level_sizes: tuple[tuple[int, int], ...] | None = None
     level_points: tuple[int, ...] = (1,)
+    # How many axes the points have between the batch and the coordinates.
+    point_rank: int = 3
+
+    def by_query_and_head(self, x: jax.Array, has_points: bool = True) -> jax.Array:
+        """Gives a plain image's points, factors or samples the axes that attention's have."""
+        if self.level_sizes:
+            return x
+        batch, queries = x.shape[: -self.point_rank - 1], x.shape[-self.point_rank - 1 : -1]
+        return x.reshape(*batch, math.prod(queries), *((1, 1) if has_points else (1,)), x.shape[-1])
+
+    def image_and_channels(self, shape: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Splits a shape before its channels, and its heads if it has those."""
+        cut = -2 if self.level_sizes else -1
+        return shape[:cut], shape[cut:]
 
     def sides(self, image: Sequence[Any]) -> list[tuple[Any, ...]]:
         """Of each level, with x first. `image` is the value's axes before the heads."""
@@ -96,6 +110,7 @@ def weight_of(axes: Sequence[Axis], corner: int, slope: int) -> jax.Array:
 
 def cell_keys(points: jax.Array, image: Sequence[Any], how: Sampling) -> jax.Array:
     """`cell * heads + head` for each point, or the count of all keys if it reads no pixel."""
+    points = how.by_query_and_head(points)
     sides, heads = how.sides(image), points.shape[-3]
     cell: Any = 0
     is_read: Any = True

@@ -40,17 +40,18 @@ struct Sampling {
     const bool is_bytes = may_be_bytes && one_in(random, 5);
     const DType dtype = is_bytes ? kF32 : any_float(random);
     Shape dims = batch;
-    is_image ? void(dims.insert(dims.end(), sizes.begin(), sizes.end())) : dims.push_back(pixels);
-    dims = join(dims, {heads, channels});
+    dims.insert(dims.end(), sizes.begin(), sizes.end());
+    dims = is_image ? join(dims, {channels}) : join(batch, {pixels, heads, channels});
+    const Shape each_sample = is_image ? join(batch, {queries}) : join(batch, {queries, heads});
+    const Shape each_point = is_image ? each_sample : join(each_sample, {points});
     value = is_bytes
                 ? filled<uint8_t>(pick(random, {kU8, kBool}), dims, [&] { return random() % 2; })
                 : quarters(random, dtype, dims);
-    samples = quarters(random, dtype, join(batch, {queries, heads, channels}));
-    factors = quarters(random, sum_dtype(dtype),
-                       join(batch, {queries, heads, points, std::ssize(slopes)}));
+    samples = quarters(random, dtype, join(each_sample, {channels}));
+    factors = quarters(random, sum_dtype(dtype), join(each_point, {std::ssize(slopes)}));
     const double reach = Frame(frame) < Frame::kUnit ? 8 : 1;
     visit_wide(dtype, [&]<class Real>(Real) {
-      coordinates = filled<Real>(factors.dtype, join(batch, {queries, heads, points, axes}), [&] {
+      coordinates = filled<Real>(factors.dtype, join(each_point, {axes}), [&] {
         if (one_in(random, 50))
           return pick<Real>(random, {NAN, INFINITY, -3e38f, 3e38f, -1e9f, 3e9f});
         return Real(is_crowded ? 0.25 : between(random, -6, 18) / 16.0 * reach);
