@@ -24,9 +24,13 @@ class PointSampler {
     const int64_t first = (image * plan_.queries + query) * plan_.heads;
     const int64_t samples = queries * plan_.heads;
     taps_.locate(first * plan_.points(), samples * plan_.points());
+    reader_.prefetch_next(image, task % blocks, blocks);
     taps_.weigh();
     Result* to = static_cast<Result*>(plan_.samples) + first * plan_.channels;
     if (is_scalar_image(plan_)) return along_points(to, reader_.image(image));
+    if (plan_.channels <= lanes && plan_.heads * plan_.points() * plan_.corners() == 4) {
+      return with_few_channels(to, reader_.image(image));
+    }
 
     // A last vector that hangs over is overwritten by the next sample, so its pass comes first.
     const int64_t vectors = ceil_div(plan_.channels, lanes), rest = (vectors - 1) % 4 + 1;
@@ -47,7 +51,11 @@ class PointSampler {
 
   JAXOPS_INLINE static void store_before(Result* to, Vec<Real> values, const Result* end) {
     if (end - to >= lanes) return store_as(to, values);
-    for (int i = 0; i < end - to; ++i) to[i] = Result(values[i]);
+    store_few(to, values, end - to);
+  }
+
+  [[gnu::noinline]] static void store_few(Result* to, Vec<Real> values, int64_t count) {
+    for (int i = 0; i < count; ++i) to[i] = Result(values[i]);
   }
 
   [[gnu::noinline]] void along_points(Result* to, const Image image) {
@@ -56,10 +64,39 @@ class PointSampler {
     const Real* weights = taps_.weights();
     for (int64_t i = 0; i < count; i += lanes) {
       Vec<Real> sum{};
-      for (int64_t at = i; at < end; at += pitch) {
-        sum += load<Vec<Real>>(weights + at) * image.gather(pixels + at);
+      for (int64_t at = i; at < end; at += 2 * pitch) {
+        Vec<Real> values[2];
+        image.gather(values, pixels + at, pitch);
+        sum += load<Vec<Real>>(weights + at) * values[0] +
+               load<Vec<Real>>(weights + at + pitch) * values[1];
       }
       store_before(to + i, sum, to + count);
+    }
+  }
+
+  template <int vectors>
+  JAXOPS_INLINE static void add_corners(Vec<Real> (&sums)[vectors], const Image& image,
+                                        const MaskLane<Real>* pixels, const Real* weights,
+                                        int64_t pitch, int64_t offset) {
+    const T* from[4];
+    image.find(from, pixels, pitch, offset);
+#pragma GCC unroll 4
+    for (int corner = 0; corner < 4; ++corner) {
+      const Real weight = weights[corner * pitch];
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) sums[v] += weight * load_as<Real>(from[corner] + v * lanes);
+    }
+  }
+
+  // A sample is one vector from four corners, so any further loop would cost more than it does.
+  [[gnu::noinline]] void with_few_channels(Result* to, const Image image) {
+    const int64_t pitch = taps_.pitch();
+    const Result* end = to + taps_.count() * image.pitch;
+    const auto* pixels = taps_.pixels();
+    for (const Real* weights = taps_.weights(); to < end; to += image.pitch) {
+      Vec<Real> sum[1] = {};
+      add_corners(sum, image, pixels++, weights++, pitch, 0);
+      store_before(to, sum[0], end);
     }
   }
 
@@ -77,13 +114,7 @@ class PointSampler {
         Vec<Real> sums[vectors] = {};
         for (int64_t plane = 0; plane < taps_end; plane += 4 * pitch) {
           for (int64_t point = plane; point < plane + points; ++point) {
-#pragma GCC unroll 4
-            for (int corner = 0; corner < 4; ++corner) {
-              const T* from = image.channels(pixels[point + corner * pitch], head + channel);
-              const Real weight = weights[point + corner * pitch];
-#pragma GCC unroll 4
-              for (int v = 0; v < vectors; ++v) sums[v] += weight * load_as<Real>(from + v * lanes);
-            }
+            add_corners(sums, image, pixels + point, weights + point, pitch, head + channel);
           }
         }
 #pragma GCC unroll 4

@@ -34,8 +34,13 @@ class FactorFinder {
     taps_.locate(first * plan_.points(), queries * plan_.heads * plan_.points());
     const Result* samples = static_cast<const Result*>(plan_.samples) + first * plan_.channels;
     load_elements(samples_.data(), samples, length, samples + length);
-    is_scalar_image(plan_) ? along_points(reader_.image(image))
-                           : along_channels(reader_.image(image));
+    reader_.prefetch_next(image, task % blocks, blocks);
+    if (is_scalar_image(plan_)) {
+      along_points(reader_.image(image));
+    } else {
+      plan_.channels <= lanes ? along_channels<true>(reader_.image(image))
+                              : along_channels<false>(reader_.image(image));
+    }
     taps_.write_factors();
   }
 
@@ -54,17 +59,21 @@ class FactorFinder {
     Real* products = taps_.weights();
     for (int64_t i = 0; i < count; i += lanes) {
       const Vec<Real> samples = samples_[i / lanes];
-      for (int64_t at = i; at < end; at += pitch) {
-        store(products + at, samples * image.gather(pixels + at));
+      for (int64_t at = i; at < end; at += 2 * pitch) {
+        Vec<Real> values[2];
+        image.gather(values, pixels + at, pitch);
+        store(products + at, samples * values[0]),
+            store(products + at + pitch, samples * values[1]);
       }
     }
   }
 
   // A vector of products for each corner of a vector of points, whose lanes are then added
   // together.
+  template <bool is_one_vector>
   [[gnu::noinline]] void along_channels(const Image image) {
     const int64_t count = taps_.count(), pitch = taps_.pitch(), end = plan_.corners() * pitch;
-    const int64_t last = (plan_.channels - 1) / lanes * lanes;
+    const int64_t last = is_one_vector ? 0 : (plan_.channels - 1) / lanes * lanes;
     const Mask<Real> is_channel = lanes_between<Real>(0, plan_.channels - last);
     const auto* samples = reinterpret_cast<const Real*>(samples_.data());
     const auto* pixels = taps_.pixels();
@@ -78,10 +87,7 @@ class FactorFinder {
           const Real* sample = samples + offsets[i + lane].in_samples;
           const T* from[4];
           Vec<Real> sums[4] = {};
-#pragma GCC unroll 4
-          for (int c = 0; c < 4; ++c) {
-            from[c] = image.channels(pixels[at + c * pitch + lane], offsets[i + lane].in_pixel);
-          }
+          image.find(from, pixels + at + lane, pitch, offsets[i + lane].in_pixel);
           for (int64_t channel = 0; channel < last; channel += lanes) {
             const auto given = load<Vec<Real>>(sample + channel);
 #pragma GCC unroll 4
@@ -90,7 +96,8 @@ class FactorFinder {
           const auto given = load<Vec<Real>>(sample + last);
 #pragma GCC unroll 4
           for (int c = 0; c < 4; ++c) {
-            rows[c][lane] = sums[c] + keep(is_channel, given * load_as<Real>(from[c] + last));
+            const Vec<Real> rest = keep(is_channel, given * load_as<Real>(from[c] + last));
+            rows[c][lane] = is_one_vector ? rest : sums[c] + rest;
           }
         }
 #pragma GCC unroll 1

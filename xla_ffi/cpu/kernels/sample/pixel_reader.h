@@ -1,7 +1,7 @@
 // Reads the pixels of a plan's value, for the kernels that gather.
 #pragma once
 
-#include "cpu/support/simd.h"
+#include "cpu/support/lane_tests.h"
 #include "plans/sample.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
@@ -16,27 +16,75 @@ class PixelReader {
  public:
   static constexpr int lanes = kLanes<Real>;
 
+  // A vector's lanes in memory, since loading them is cheaper than extracting them.
+  struct Places {
+    MaskLane<Real> lanes[kLanes<Real>];
+
+    JAXOPS_INLINE explicit Places(Mask<Real> places) {
+      store(lanes, places);
+      asm("" : "+m"(lanes));
+    }
+  };
+
+  template <class Lane, class Read>
+  JAXOPS_INLINE static Vec<Lane> collect(Read read) {
+    return [&]<int... i>(std::integer_sequence<int, i...>) __attribute__((always_inline)) {
+      return Vec<Lane>{read(i)...};
+    }(std::make_integer_sequence<int, kLanes<Lane>>());
+  }
+
   // What a hot loop needs, as a value that its stores cannot change.
   struct Image {
     const T *data, *zeros, *tail;
     int64_t pitch, tail_start;
+    MaskLane<Real> pixels;
 
-    // A pixel's channels from element `offset` on, which may be read as whole vectors.
-    JAXOPS_INLINE const T* channels(int64_t pixel, int64_t offset) const {
-      const int64_t at = pixel * pitch + offset;
-      if (pixel < 0) return zeros;
-      return __builtin_expect(at < tail_start, 1) ? data + at : tail + (at - tail_start);
+    // Where four corners have their channels from element `offset` on. They may be read as whole
+    // vectors. The corners' pixels lie `step` apart, and the first and the last are opposite.
+    JAXOPS_INLINE void find(const T* (&from)[4], const MaskLane<Real>* corners, int64_t step,
+                            int64_t offset) const {
+      const int64_t given[] = {corners[0], corners[step], corners[2 * step], corners[3 * step]};
+      const bool is_inside = (given[0] | given[3]) >= 0 && given[3] * pitch + offset < tail_start;
+      if (__builtin_expect(is_inside, 1)) {
+#pragma GCC unroll 4
+        for (int c = 0; c < 4; ++c) from[c] = data + offset + given[c] * pitch;
+        return;
+      }
+#pragma GCC unroll 4
+      for (int c = 0; c < 4; ++c) {
+        const int64_t at = given[c] * pitch + offset;
+        from[c] = given[c] < 0 ? zeros : at < tail_start ? data + at : tail + (at - tail_start);
+      }
     }
 
-    // For a scalar image. A pixel of -1 gives zero.
-    JAXOPS_INLINE Vec<Real> gather(const MaskLane<Real>* pixels) const {
-      const Mask<Real> given = load<Mask<Real>>(pixels), is_read = given >= 0;
-      MaskLane<Real> places[lanes];
-      store(places, given & is_read);
-      asm volatile("" : : "r"(places) : "memory");  // loads are cheaper than extracting the lanes
-      return [&]<int... i>(std::integer_sequence<int, i...>) __attribute__((always_inline)) {
-        return keep(is_read, Vec<Real>{Real(data[places[i]])...});
-      }(std::make_integer_sequence<int, lanes>());
+    // For a scalar image, two corners of a vector of points, of which the second is one pixel to
+    // the right. A pixel of -1 gives zero.
+    JAXOPS_INLINE void gather(Vec<Real> (&values)[2], const MaskLane<Real>* corners,
+                              int64_t step) const {
+      const auto left = load<Mask<Real>>(corners), right = load<Mask<Real>>(corners + step);
+      // One load serves for both, unless it would hang over an end of the image.
+      if constexpr (std::is_same_v<T, float>) {
+        if (pixels > 1 && !any((right == 0) | (left == pixels - 1))) {
+          const Places places(left >= 0 ? left : keep(right > 0, right - 1));
+          const auto pairs = [&](int first) __attribute__((always_inline)) {
+            return Vec<float>(collect<uint64_t>([&](int i) __attribute__((always_inline)) {
+              return load<uint64_t>(data + places.lanes[first + i]);
+            }));
+          };
+          const Vec<float> low = pairs(0), high = pairs(lanes / 2);
+          values[0] = keep(left >= 0, shuffle<float>(low, high, [](int i) { return 2 * i; }));
+          values[1] = keep(right >= 0, shuffle<float>(low, high, [](int i) { return 2 * i + 1; }));
+          return;
+        }
+      }
+      values[0] = gather_one(left), values[1] = gather_one(right);
+    }
+
+    JAXOPS_INLINE Vec<Real> gather_one(Mask<Real> given) const {
+      const Places places(keep(given >= 0, given));
+      return keep(given >= 0, collect<Real>([&](int i) __attribute__((always_inline)) {
+                    return Real(data[places.lanes[i]]);
+                  }));
     }
   };
 
@@ -52,11 +100,26 @@ class PixelReader {
   }
 
   Image image(int64_t index) const {
-    return {static_cast<const T*>(plan_.value) + index * image_size_, zeros_.data(), tail_.data(),
-            plan_.heads * plan_.channels, tail_start_ - index * image_size_};
+    return {static_cast<const T*>(plan_.value) + index * image_size_,
+            zeros_.data(),
+            tail_.data(),
+            plan_.heads * plan_.channels,
+            tail_start_ - index * image_size_,
+            plan_.pixels()};
+  }
+
+  // Where the points will touch most of a small image, each of its blocks fetches a part of the
+  // next image. Memory is several times as fast in order as at random.
+  void prefetch_next(int64_t index, int64_t block, int64_t blocks) const {
+    const int64_t bytes = image_size_ * sizeof(T),
+                  share = ceil_div(bytes, blocks * kLineBytes) * kLineBytes;
+    if (bytes > kSmallImageBytes || plan_.points_per_image() * kLineBytes < bytes) return;
+    prefetch_bytes(plan_.value, (index + 1) * bytes + block * share, share);
   }
 
  private:
+  static constexpr int64_t kSmallImageBytes = 512 << 10;
+
   const SamplePlan& plan_;
   std::vector<T> zeros_, tail_;
   const int64_t image_size_, tail_start_;
