@@ -36,7 +36,7 @@ class _Search(NamedTuple):
 def _search(
     lengths_of: Callable[[Any], jax.Array], seeker: jax.Array, pairing: _Pairing
 ) -> _Search:
-    """Each step settles one more job, or ends the search."""
+    """Each step settles one more job, or ends the search. A seeker of -1 reaches no job."""
     jobs = lax.iota("int32", pairing.agent_of.size)
 
     def step(s: _Search) -> _Search:
@@ -53,7 +53,7 @@ def _search(
         return _Search(pairing.agent_of[job], job, distance, distances, came_from, is_settled)
 
     far = jnp.full_like(pairing.job_prices, jnp.inf)
-    start = _Search(seeker, jnp.int32(0), jnp.zeros((), far.dtype), far, jobs, far < 0)
+    start = _Search(seeker, seeker, jnp.zeros((), far.dtype), far, jobs, far < 0)
     return lax.while_loop(lambda s: (s.agent >= 0) & (s.job >= 0), step, start)
 
 
@@ -102,7 +102,9 @@ def _assign_lax(
 
     def find_a_job(state: tuple[jax.Array, _Pairing]) -> tuple[jax.Array, _Pairing]:
         is_waiting, pairing = state
-        seeker = lax.argmax(is_waiting, 0, "int32")
+        # Under vmap a finished problem keeps running, and its results are dropped. A search by an
+        # agent who has a job would lead `hand_over` round in a circle.
+        seeker = jnp.where(is_waiting.any(), lax.argmax(is_waiting, 0, "int32"), -1)
         found = _search(lengths_of, seeker, pairing)
         return is_waiting.at[seeker].set(False), _augmented(seeker, pairing, found)
 
