@@ -49,13 +49,21 @@ BENCHMARKS = {
         "nms": Budget(1200, 38),
         "paste_masks": Budget(48),
     },
-    "targets": {"roi_align": Budget(1, 2)},
-    "sampling": {"": Budget(1)},
+    "targets": {"roi_align": Budget(2250, 2)},
+    "sampling": {
+        "deformable_attention, encoder, with": Budget(1700),
+        "deformable_attention, decoder, with": Budget(310),
+        # The decoder's whole result is the work of 75 blocks, at four channels for each thread.
+        "deformable_attention, decoder": Budget(100, blocks=75),
+        "deformable_attention": Budget(135),
+        "grid_sample, a warp of 4 maps of 128x128x64, with": Budget(490),
+        "grid_sample": Budget(125),
+    },
     # A problem is a series of searches, so it has one block.
     "matching": {
-        "linear_assignment, one": Budget(1, 1, blocks=1),
-        "linear_assignment, 48 of 300x100, all": Budget(1, 1, blocks=48),
-        "linear_assignment": Budget(1, 1, blocks=48),
+        "linear_assignment, one": Budget(1_200_000, 30_000, blocks=1),
+        "linear_assignment, 48 of 300x100, all": Budget(5500, 400, blocks=48),
+        "linear_assignment": Budget(1250, 84, blocks=48),
     },
     "coco": {
         "encode_rle": Budget(350, 12),
@@ -149,10 +157,10 @@ def crowded_inputs():
 
 
 CROWDED = {
-    "equal costs": Budget(1, 1, blocks=1),
-    "every point on one pixel": Budget(1),
-    "boxes that cover the map": Budget(1),
-    "boxes on a stack of maps": Budget(1),
+    "equal costs": Budget(6500, 720, blocks=1),
+    "every point on one pixel": Budget(370),
+    "boxes that cover the map": Budget(880, 140),
+    "boxes on a stack of maps": Budget(180, 10),
     "patches in one corner": Budget(260),
     "nms of one object": Budget(700, 21),
     "paste over the whole image": Budget(48),

@@ -119,7 +119,8 @@ def _assign_call(costs: Any, valid_rows: Any, valid_columns: Any, *, maximize: b
 
     def workspace(platform: str) -> Any:
         needs_none = platform == "cpu" or (isinstance(side, int) and side <= _MAX_SHARED_SIDE)
-        return (*costs.shape[:-2], 0 if needs_none else _WORDS * side + 1), jnp.dtype("int32")
+        # A call with an empty result has no sharding rule, so one word is the least.
+        return (*costs.shape[:-2], 1 if needs_none else _WORDS * side + 1), jnp.dtype("int32")
 
     return CustomCall("jaxops_assignment_v1", {"maximize": maximize}, workspace=workspace)
 

@@ -102,9 +102,9 @@ def _for_each_box(name: str, value: Indices | None, shape: tuple[int, ...]) -> O
 @functools.partial(jax.jit, inline=True)
 def _sources(levels: jax.Array, index: jax.Array | None, size: jax.Array | None) -> jax.Array:
     """`[..., n, 4]`: each box's level, its map, and the height and the width that it sees."""
-    zeros = jnp.zeros_like(levels)
     sides = (primitive.MAX_SIDE,) * 2 if size is None else (size[..., :1], size[..., 1:])
     fields = levels, 0 if index is None else index, *sides
+    zeros = sum(0 * field for field in fields)  # of the shape and the sharding of them all
     return jnp.stack([zeros + field for field in fields], -1)
 
 
