@@ -48,6 +48,8 @@ HEADLINES = [
     ),
 ]
 HEADLINE_SUITES = ["movement", "head", "regions", "detection"]
+# That of the latest run of some suites alone.
+SECOND_MACHINE = "second machine"
 STEP_SUITES = ["coco", "models"]
 HUGE_PAGES = {"both": "huge pages for both", "neither": "huge pages for neither"}
 
@@ -132,8 +134,8 @@ def _rows(suites: list[str], group: str, results: Results) -> str:
     )
 
 
-def _machine(results: Results) -> str:
-    facts = results["machine"]
+def _machine(name: str, results: Results) -> str:
+    facts = results[name]
     return (
         f"{facts['cores']} cores of an {facts['processor']}, with the {facts['jaxops']['cpu_isa']} "
         f"kernels and transparent huge pages on `{facts['transparent_huge_pages']}`.\n"
@@ -145,7 +147,8 @@ def _machine(results: Results) -> str:
 TABLES: dict[str, Callable[[Results], str]] = {
     "headline": headline,
     "huge pages": huge_pages,
-    "machine": _machine,
+    "machine": functools.partial(_machine, "machine"),
+    SECOND_MACHINE: functools.partial(_machine, SECOND_MACHINE),
     "masks and boxes": functools.partial(_rows, ["head", "regions", "detection", "coco"], ""),
     "sampling": functools.partial(_rows, ["sampling", "transformer"], ""),
     "copies": functools.partial(_rows, ["movement"], ""),
@@ -188,7 +191,9 @@ def dumped(results: Results) -> str:
 def main() -> None:
     results = json.loads(STORED.read_text())
     for path in sys.argv[1:]:
-        results |= json.loads(pathlib.Path(path).read_text())
+        run = json.loads(pathlib.Path(path).read_text())
+        run[SECOND_MACHINE] = run["machine"] if HEADLINE_SUITES[0] in run else run.pop("machine")
+        results |= run
     STORED.write_text(dumped(results))
     for page in PAGES:
         page.write_text(with_tables(page.read_text(), results))

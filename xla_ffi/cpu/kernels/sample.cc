@@ -29,7 +29,9 @@ class PointSampler {
     Result* to = static_cast<Result*>(plan_.samples) + first * plan_.channels;
     if (is_scalar_image(plan_)) return along_points(to, reader_.image(image));
     if (plan_.channels <= lanes && plan_.heads * plan_.points() * plan_.corners() == 4) {
-      return with_few_channels(to, reader_.image(image));
+      constexpr int few = kFewLanes<T, Real>;
+      return plan_.channels <= few ? with_few_channels<few>(to, reader_.image(image))
+                                   : with_few_channels<lanes>(to, reader_.image(image));
     }
 
     // A last vector that hangs over is overwritten by the next sample, so its pass comes first.
@@ -89,14 +91,25 @@ class PointSampler {
   }
 
   // A sample is one vector from four corners, so any further loop would cost more than it does.
+  // A wider vector than it needs would straddle cache lines more often.
+  template <int width>
   [[gnu::noinline]] void with_few_channels(Result* to, const Image image) {
     const int64_t pitch = taps_.pitch();
     const Result* end = to + taps_.count() * image.pitch;
     const auto* pixels = taps_.pixels();
-    for (const Real* weights = taps_.weights(); to < end; to += image.pitch) {
-      Vec<Real> sum[1] = {};
-      add_corners(sum, image, pixels++, weights++, pitch, 0);
-      store_before(to, sum[0], end);
+    for (const Real* weights = taps_.weights(); to < end; to += image.pitch, ++weights) {
+      const T* from[4];
+      image.find(from, pixels++, pitch, 0);
+      Vec<Real, width> sum{};
+#pragma GCC unroll 4
+      for (int c = 0; c < 4; ++c) sum += weights[c * pitch] * load_piece<Real, width>(from[c]);
+      if constexpr (width == lanes) {
+        store_before(to, sum, end);
+      } else if (end - to >= width) {
+        store(to, sum);
+      } else {
+        for (int i = 0; i < end - to; ++i) to[i] = sum[i];
+      }
     }
   }
 

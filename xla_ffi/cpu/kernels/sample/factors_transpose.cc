@@ -35,12 +35,7 @@ class FactorFinder {
     const Result* samples = static_cast<const Result*>(plan_.samples) + first * plan_.channels;
     load_elements(samples_.data(), samples, length, samples + length);
     reader_.prefetch_next(image, task % blocks, blocks);
-    if (is_scalar_image(plan_)) {
-      along_points(reader_.image(image));
-    } else {
-      plan_.channels <= lanes ? along_channels<true>(reader_.image(image))
-                              : along_channels<false>(reader_.image(image));
-    }
+    multiply(reader_.image(image));
     taps_.write_factors();
   }
 
@@ -53,6 +48,14 @@ class FactorFinder {
     int64_t in_samples, in_pixel;
   };
 
+  void multiply(const Image& image) {
+    if (is_scalar_image(plan_)) return along_points(image);
+    if constexpr (std::is_same_v<T, float>) {
+      if (plan_.channels <= 4) return with_few_channels(image);
+    }
+    plan_.channels <= lanes ? along_channels<true>(image) : along_channels<false>(image);
+  }
+
   [[gnu::noinline]] void along_points(const Image image) {
     const int64_t count = taps_.count(), pitch = taps_.pitch(), end = plan_.corners() * pitch;
     const auto* pixels = taps_.pixels();
@@ -64,6 +67,39 @@ class FactorFinder {
         image.gather(values, pixels + at, pitch);
         store(products + at, samples * values[0]),
             store(products + at + pitch, samples * values[1]);
+      }
+    }
+  }
+
+  // As `along_channels`, but a wider vector than four floats would straddle more cache lines.
+  [[gnu::noinline]] void with_few_channels(const Image image) {
+    using Few = Vec<float, 4>;
+    const auto add_pairs = [](Few a, Few b) {
+      return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
+    };
+    const int64_t count = taps_.count(), pitch = taps_.pitch(), end = plan_.corners() * pitch;
+    const auto is_channel = Vec<int32_t, 4>{0, 1, 2, 3} < int32_t(plan_.channels);
+    const auto* samples = reinterpret_cast<const Real*>(samples_.data());
+    const auto* pixels = taps_.pixels();
+    const Offsets* offsets = offsets_.data();
+    Real* products = taps_.weights();
+    for (int64_t plane = 0; plane < end; plane += 4 * pitch) {
+      for (int64_t i = 0; i < count; i += 4) {
+        Few rows[4][4];
+#pragma GCC unroll 4
+        for (int lane = 0; lane < 4; ++lane) {
+          const Few given = load<Few>(samples + offsets[i + lane].in_samples);
+          const T* from[4];
+          image.find(from, pixels + plane + i + lane, pitch, offsets[i + lane].in_pixel);
+#pragma GCC unroll 4
+          for (int c = 0; c < 4; ++c) rows[c][lane] = keep(is_channel, given * load<Few>(from[c]));
+        }
+#pragma GCC unroll 4
+        for (int c = 0; c < 4; ++c) {
+          const Few low = add_pairs(rows[c][0], rows[c][1]);
+          const Few high = add_pairs(rows[c][2], rows[c][3]);
+          store(products + plane + i + c * pitch, add_pairs(low, high));
+        }
       }
     }
   }

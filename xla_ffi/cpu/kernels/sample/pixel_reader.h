@@ -11,6 +11,19 @@ inline bool is_scalar_image(const SamplePlan& plan) {
   return plan.channels == 1 && plan.heads == 1 && plan.points() == 1;
 }
 
+// The lanes of a short vector, for a pixel such as RGB. A type that must be widened has none.
+template <class T, class Real>
+constexpr int kFewLanes = std::is_same_v<T, Real> ? lesser(kLanes<Real>, 4) : kLanes<Real>;
+
+template <class Real, int width, class T>
+JAXOPS_INLINE Vec<Real, width> load_piece(const T* from) {
+  if constexpr (width == kLanes<Real>) {
+    return load_as<Real>(from);
+  } else {
+    return load<Vec<Real, width>>(from);
+  }
+}
+
 template <class T, class Real>
 class PixelReader {
  public:
@@ -22,6 +35,11 @@ class PixelReader {
 
     JAXOPS_INLINE explicit Places(Mask<Real> places) {
       store(lanes, places);
+#if JAXOPS_VECTOR_BYTES == 64
+      // Intel's processors stall on a small load from the upper half of a fresh 64-byte store.
+      asm("" : "+m"(lanes));
+      store(lanes + kLanes<Real> / 2, _mm512_extracti64x4_epi64(__m512i(places), 1));
+#endif
       asm("" : "+m"(lanes));
     }
   };
@@ -43,17 +61,17 @@ class PixelReader {
     // vectors. The corners' pixels lie `step` apart, and the first and the last are opposite.
     JAXOPS_INLINE void find(const T* (&from)[4], const MaskLane<Real>* corners, int64_t step,
                             int64_t offset) const {
-      const int64_t given[] = {corners[0], corners[step], corners[2 * step], corners[3 * step]};
-      const bool is_inside = (given[0] | given[3]) >= 0 && given[3] * pitch + offset < tail_start;
-      if (__builtin_expect(is_inside, 1)) {
-#pragma GCC unroll 4
-        for (int c = 0; c < 4; ++c) from[c] = data + offset + given[c] * pitch;
+      const int64_t first = corners[0], last = corners[3 * step], last_at = last * pitch + offset;
+      if (__builtin_expect((first | last) >= 0 && last_at < tail_start, 1)) {
+        from[0] = data + offset + first * pitch, from[1] = from[0] + pitch;
+        from[3] = data + last_at, from[2] = from[3] - pitch;
         return;
       }
+      asm("" : "+r"(corners));  // or the compiler does this work before the branch
 #pragma GCC unroll 4
       for (int c = 0; c < 4; ++c) {
-        const int64_t at = given[c] * pitch + offset;
-        from[c] = given[c] < 0 ? zeros : at < tail_start ? data + at : tail + (at - tail_start);
+        const int64_t pixel = corners[c * step], at = pixel * pitch + offset;
+        from[c] = pixel < 0 ? zeros : at < tail_start ? data + at : tail + (at - tail_start);
       }
     }
 

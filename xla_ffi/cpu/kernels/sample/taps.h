@@ -119,9 +119,11 @@ class Taps {
     const Pixel *sides = sides_.data(), *first_pixels = first_pixels_.data();
     Real* fractions = fractions_.data();
     Pixel* pixels = pixels_.data();
+    const Real* next = static_cast<const Real*>(plan.coordinates) + (first_ + length_) * axes;
     for (int64_t i = 0; i < count; i += lanes) {
       Unsigned near = load<Unsigned>(first_pixels + i), steps[axes + 1] = {Unsigned{} + 1};
       M is_outside[axes][2];
+      prefetch_bytes(next, i * axes * sizeof(Real), axes * sizeof(V));
 #pragma GCC unroll 3
       for (int axis = 0; axis < axes; ++axis) {
         const int64_t at = axis * pitch + i;
