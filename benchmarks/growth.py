@@ -31,8 +31,8 @@ def _calls(settings: Settings, items: int, stretch: float) -> Iterator[tuple[str
     """Boxes keep their size in pixels on a larger image."""
     n, grid, side = 20 * items, round(160 * stretch), round(640 * stretch)
     shares = settings.boxes.sample(n)
-    boxes = np.float32(640 * (shares + np.tile(shares[:, :2], 2) * (stretch - 1)))
-    windows, small = np.int32(boxes), np.int32(boxes / 4)
+    boxes = (640 * (shares + np.tile(shares[:, :2], 2) * (stretch - 1))).astype(np.float32)
+    windows, small = boxes.astype(np.int32), (boxes / 4).astype(np.int32)
     head = small_integers(grid, grid, 32), small_integers(n, 32)
 
     def loss_gradient(protos: Any, coeffs: Any, windows: Any, ids: Any) -> Any:
@@ -61,7 +61,7 @@ def _calls(settings: Settings, items: int, stretch: float) -> Iterator[tuple[str
     attend = sampling.with_gradients(sampling.attending(jaxops.deformable_attention, sizes))
     operands = sampling.attention_operands(sizes, rng.random((50 * n, 2)))
     yield "deformable_attention with gradients", (attend, small_integers(50 * n, 8, 32), *operands)
-    many = np.float32(settings.boxes.sample(100 * n) * side)
+    many = (settings.boxes.sample(100 * n) * side).astype(np.float32)
     suppress = functools.partial(jaxops.nms, max_output=300)
     yield "nms", (suppress, many, np.random.default_rng(0).random(100 * n, np.float32))
     cut = jax.vmap(lambda x, at: jaxops.padded_slice(x, at, (16, 16), (0, 1)), (None, 0))
@@ -131,8 +131,8 @@ def mask_target_workloads(settings: Settings) -> Iterator[Workload]:
     def by_copies(truth: jax.Array, matched: jax.Array, boxes: jax.Array) -> jax.Array:
         return jaxops.roi_align(truth[matched, ..., None], boxes[:, None], 28)[:, 0, ..., 0] >= 0.5
 
-    rng, objects = np.random.default_rng(0), np.float32(settings.boxes.sample(70) * 800)
-    truth = np.asarray(jaxops.crop_windows(np.ones((70, 800, 800), bool), np.int32(objects)))
+    rng, objects = np.random.default_rng(0), (settings.boxes.sample(70) * 800).astype(np.float32)
+    truth = np.asarray(jaxops.crop_windows(np.ones((70, 800, 800), bool), objects.astype(np.int32)))
     matched = rng.integers(0, 70, 512, np.int32)
     sides = np.tile(objects[matched, 2:] - objects[matched, :2], 2)
     operands = truth, matched, np.float32(objects[matched] + rng.normal(0, 0.1, (512, 4)) * sides)

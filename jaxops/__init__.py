@@ -24,7 +24,8 @@ from jaxops import typing as typing
 from jaxops._arguments.implementation import use_implementation
 from jaxops._core.build import build_info, export_checks
 from jaxops._core.public import publish
-from jaxops._ops.detection.assignment.api import Assignment, linear_assignment
+from jaxops._ops.detection.assignment.api import linear_assignment
+from jaxops._ops.detection.assignment.pairs import Assignment
 from jaxops._ops.detection.boxes import (
     box_iou,
     convert_boxes,

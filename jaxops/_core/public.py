@@ -8,7 +8,8 @@ from typing import ParamSpec, TypeVar
 
 import jax
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # A pickle names a function or a class by its module. Some name these, which held the public ones.
 _FORMER_MODULES = (

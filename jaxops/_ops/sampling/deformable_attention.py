@@ -51,6 +51,7 @@ def _level_sizes(given: object, value: tuple[int, ...]) -> tuple[tuple[int, int]
 def _level_points(
     given: Integers | None, levels: int, value: tuple[int, ...], locations: tuple[int, ...]
 ) -> tuple[int, ...]:
+    last: tuple[int, ...]
     if given is None:
         points = locations[-2] if len(locations) > 1 else 0
         counts = [_arguments.integer(_CALLER, "the number of points", points)] * levels

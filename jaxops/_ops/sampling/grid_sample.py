@@ -53,8 +53,8 @@ def _check_shapes(image: tuple[int, ...], grid: tuple[int, ...]) -> None:
         if grid[rank:-1] == last and 0 < sides[0] <= 4 and min(last) >= 8:
             raise ValueError(
                 f"{_CALLER}: image must be {layout}, and {image} with a grid of {grid} seems to "
-                f"have its channels first. Pass jnp.moveaxis(image, {-axes - 1}, -1), or if the image "
-                "is as you mean it, flatten the grid's points"
+                f"have its channels first. Pass jnp.moveaxis(image, {-axes - 1}, -1), or if the "
+                "image is as you mean it, flatten the grid's points"
             )
 
 

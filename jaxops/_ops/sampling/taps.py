@@ -43,7 +43,7 @@ class Sampling(NamedTuple):
         levels = np.repeat(np.arange(len(self.level_points)), self.level_points)
         if all(isinstance(number, int) for number in jax.tree.leaves(of_levels)):
             return jnp.asarray(np.array(of_levels, np.int32)[levels])
-        return jnp.array([of_levels[level] for level in levels], "int32")
+        return jnp.array([of_levels[level] for level in levels.tolist()], "int32")
 
 
 def firsts(counts: Sequence[Any]) -> list[Any]:

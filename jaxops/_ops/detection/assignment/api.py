@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,30 +9,10 @@ import numpy as np
 from jaxops import _arguments
 from jaxops._arguments import Operand, chosen_implementation
 from jaxops._ops.detection.assignment import primitive
+from jaxops._ops.detection.assignment.pairs import Assignment
 from jaxops.typing import Flags, Implementation, Values
 
 _CALLER = "linear_assignment"
-
-
-class Assignment(NamedTuple):
-    """The pairs that `linear_assignment` chooses, seen from each side.
-
-    Attributes:
-        column_of_row: int32 `[..., n]`, each row's column, or -1 if it has none. Indexing with -1
-            reads the last item, so mask what you gather with `column_of_row >= 0`.
-        row_of_column: int32 `[..., m]`, each column's row, or -1 if it has none.
-
-    Examples:
-        >>> pairs = jaxops.linear_assignment([[5, 1, 9]])
-        >>> print(pairs.column_of_row, pairs.row_of_column)
-        [1] [-1  0 -1]
-    """
-
-    column_of_row: jax.Array
-    row_of_column: jax.Array
-
-
-jax.export.register_namedtuple_serialization(Assignment, serialized_name="jaxops.Assignment")
 
 
 def _costs(cost: Values) -> Operand:

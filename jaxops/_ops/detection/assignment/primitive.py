@@ -86,9 +86,8 @@ def _assign_lax(
     rows_are_agents = valid_rows.sum() <= valid_columns.sum()
 
     def either(for_rows: jax.Array, for_columns: jax.Array) -> jax.Array:
-        return jnp.where(
-            rows_are_agents, *(jnp.pad(x, (0, side - x.size)) for x in (for_rows, for_columns))
-        )
+        for_rows, for_columns = (jnp.pad(x, (0, side - x.size)) for x in (for_rows, for_columns))
+        return jnp.where(rows_are_agents, for_rows, for_columns)
 
     # Very large costs are scaled down by a power of two, so that no sum of them overflows.
     sizes = jnp.where(valid_rows[:, None] & valid_columns, abs(costs.astype(dtype)), 0)

@@ -187,11 +187,8 @@ def _over_chunks(
     *batch, _, rows, columns, _ = pooled_shape
     slots, chunk = _layout(pooled_shape, sizes, ratio)
     levels, maps, sides = _read_sources(sources, regions.ndim, sizes)
-    axes = _axes(
-        regions,
-        *(jnp.asarray(pair, regions.dtype) for pair in (sides, (columns, rows), slots)),
-        ratio,
-    )
+    size, bins, room = (jnp.asarray(xy, regions.dtype) for xy in (sides, (columns, rows), slots))
+    axes = _axes(regions, size, bins, room, ratio)
     blocks = axes[..., -1, :].astype("int32").prod(-1, "int32")
     every_level = lax.broadcasted_iota("int32", (len(sizes), *levels.shape), 0)
     ends = jnp.cumsum(jnp.where(levels == every_level, blocks, 0), -1, "int32")
