@@ -58,6 +58,8 @@ def _call(
 
 
 def _with_order(image: Shape, how: Sampling, points: jax.Array, *others: Any) -> list[jax.Array]:
+    # The key chooses a point's pixels and the kernel their weights, so both must see the same bits.
+    points = lax.optimization_barrier(points)
     keys = lax.collapse(taps.cell_keys(points, image, how), _batch_rank(points, how=how))
     places = lax.broadcasted_iota("int32", keys.shape, keys.ndim - 1)
     return [points, *others, *lax.sort((keys, places), is_stable=True)]
