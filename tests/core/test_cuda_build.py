@@ -25,7 +25,7 @@ KERNELS = {
 # are in flight. Each ceiling is for a kernel's largest instance, on any architecture.
 MOST_REGISTERS = {
     "add_slots": 48,
-    "assignment": 128,
+    "assignment": 88,
     "binned_fold": 128,
     "crop_interleaved": 96,
     "crop_planar": 40,
@@ -46,9 +46,9 @@ MOST_REGISTERS = {
     "roi_align_transpose_deep": 216,
     "sample": 128,
     "sample_factors": 128,
-    "sample_runs": 128,
-    "sample_starts": 32,
-    "sample_value": 128,
+    "sample_runs": 80,
+    "sample_starts": 40,
+    "sample_value": 80,
     "tally_edges": 88,
     "update": 32,
 }
