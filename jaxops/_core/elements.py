@@ -51,6 +51,9 @@ def moves_bits(form: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
         if sum_dtype(dtype) != dtype and is_whole_bytes(dtype):
             unsigned = jnp.dtype(f"uint{8 * dtype.itemsize}")
             bits = bound(*convert(lambda x: lax.bitcast_convert_type(x, unsigned)))
+            # XLA would cast back before it transposes a gather's result, and on a CPU that rewrites
+            # NaNs too. There the barrier is gone by the time of fusion, but on a GPU it is not.
+            bits = lax.platform_dependent(bits, cpu=lax.optimization_barrier, default=lambda x: x)
             return lax.bitcast_convert_type(bits, dtype)
         return bound(*operands)
 

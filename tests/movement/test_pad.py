@@ -40,6 +40,10 @@ def test_matches_numpy(implementation, x64, mode, data, shape, dtype):
     check_pad(shape, [data.draw(pad_pairs(size, mode)) for size in shape], mode, dtype)
 
 
+def test_a_signalling_nan_survives_where_xla_transposes_a_gather(implementation, x64):
+    check_pad((1, 1, 5, 7), [(0, 0), (0, 1), (0, 0), (0, 1)], "reflect", "bfloat16")
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("channels", [1, 3])
 def test_across_threads(implementation, mode, channels):
