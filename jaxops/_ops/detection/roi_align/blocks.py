@@ -65,7 +65,10 @@ def _layout(pooled_shape: Any, sizes: Sequence[Any], ratio: int) -> _Layout:
     # small, but more than a block each, in case they cover the map.
     least = n * (-(-rows // down)) * (-(-columns // across))
     most = n * blocks_along(-2, rows, down) * blocks_along(-1, columns, across)
-    return _Layout((across, down), min(chunk, max(least, min(most, chunk // 8))))
+    # That small chunk's 16 taps for each slot stay under a quarter of the maps' pixels.
+    pixels = sum(math.prod(_static(side, 2**12) for side in size) for size in sizes)
+    small = min(chunk // 8, pixels // (64 * across * down))
+    return _Layout((across, down), min(chunk, max(least, min(most, small))))
 
 
 def _axes(
