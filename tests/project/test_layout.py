@@ -3,6 +3,8 @@
 import ast
 import re
 
+import pytest
+
 from tests.support import ROOT
 
 LAYERS = ["typing", "_core", "_arguments", "_ops"]
@@ -57,3 +59,15 @@ def test_a_kernel_includes_no_other_plans_files():
     for path in [*native.glob("*/kernels/**/*.*"), *native.glob("plans/*")]:
         names = plan.findall(" ".join(re.findall(r'#include "(.*)"', path.read_text())))
         assert set(names) <= set(plan.findall(str(path.relative_to(native)))), path
+
+
+@pytest.mark.parametrize("back_end", ["cpu", "cuda"])
+def test_no_two_headers_define_one_class(back_end):
+    """The linker would give both the members of one, and say nothing."""
+    folders = [ROOT / "xla_ffi" / name for name in ("common", "plans", back_end)]
+    headers = [
+        path for folder in folders for path in folder.rglob("*") if path.suffix in (".h", ".cuh")
+    ]
+    definition = re.compile(r"^(?:class|struct|union) (?:alignas\(.*\) )?(\w+) [{:]", re.MULTILINE)
+    names = [name for path in headers for name in set(definition.findall(path.read_text()))]
+    assert len(names) > 20 and [name for name in names if names.count(name) > 1] == []

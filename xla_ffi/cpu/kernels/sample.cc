@@ -141,7 +141,7 @@ class PointSampler {
   const SamplePlan& plan_;
   const int64_t block_;
   PixelReader<T, Real> reader_;
-  Taps<Real> taps_;
+  PointTaps<Real> taps_;
 };
 
 }  // namespace

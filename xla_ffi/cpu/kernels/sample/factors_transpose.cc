@@ -145,7 +145,7 @@ class FactorFinder {
   const SamplePlan& plan_;
   const int64_t block_;
   PixelReader<T, Real> reader_;
-  Taps<Real> taps_;
+  PointTaps<Real> taps_;
   std::vector<Vec<Real>> samples_;
   std::vector<Offsets> offsets_;
 };

@@ -22,13 +22,13 @@ inline int64_t cost_of_taps(const SamplePlan& plan) {
 // Each array has a row of `pitch()` entries for each axis, term or corner. Entries past the points
 // are stale, but their pixels are still on the image.
 template <class Real>
-class Taps {
+class PointTaps {
  public:
   using Pixel = MaskLane<Real>;
   static constexpr int lanes = kLanes<Real>;
 
   // A block has up to `capacity` points, and starts with a head's first.
-  Taps(const SamplePlan& plan, int64_t capacity)
+  PointTaps(const SamplePlan& plan, int64_t capacity)
       : plan_(plan),
         pitch_((ceil_div(capacity, lanes) + 1) * lanes),
         sides_(plan.axes * pitch_),

@@ -148,7 +148,7 @@ class PointSpreader : Layout<T> {
 
   const SamplePlan& plan_;
   const int64_t bands_, block_;
-  Taps<Real> taps_;
+  PointTaps<Real> taps_;
   std::vector<Vec<Real>> samples_;
   std::unique_ptr<Vec<Real>[]> sums_;
 };
