@@ -162,13 +162,15 @@ def lower_call(
         call.target, extra_attributes=extra, operand_output_aliases=call.aliases
     )
     results = emit(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands, **attributes)
-    return list(results)[: len(ctx.avals_out)]
+    results = list(results)[: len(ctx.avals_out)]
+    # Where two results are written into one array, the same rewrite makes a cycle, and XLA fails.
+    return kept_apart(results) if platform == "cuda" and len(results) > 1 else results
 
 
-def kept_apart(operands: Sequence[ir.Value]) -> Sequence[ir.Value]:
-    """The operands, where XLA's GPU compiler cannot put a result on top of them.
+def kept_apart(values: Sequence[ir.Value]) -> Sequence[ir.Value]:
+    """A call's operands or results, which XLA's GPU compiler cannot put on top of others.
 
     It turns a slice before a custom call, and an update after it, into offsets in the sliced
     buffer, and does not check that they are disjoint. It does not look through a barrier.
     """
-    return [stablehlo.OptimizationBarrierOp([operand]).results[0] for operand in operands]
+    return [stablehlo.OptimizationBarrierOp([value]).results[0] for value in values]

@@ -21,8 +21,7 @@ def output():
     return np.float32(raw), protos
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(50, marks=pytest.mark.exhaustive)])
-def test_images_of_many_sizes_share_one_compilation(implementation, output, count):
+def check_one_compilation(output, count):
     recipe, (raw, protos) = recipes_of("detection.md"), output
     corners = np.asarray(jaxops.convert_boxes(raw[:, :4], "cxcywh", "xyxy"))
     kept, valid = oracle.nms(corners, raw[:, 4:84].max(-1), 12, 0.7, 0.25, raw[:, 4:84].argmax(-1))
@@ -56,3 +55,13 @@ def test_images_of_many_sizes_share_one_compilation(implementation, output, coun
             == jaxops.encode_rle(masks, implementation="ffi").to_coco()
         )
     assert recipe["detections"]._cache_size() == 1
+
+
+def test_images_of_several_sizes_share_one_compilation(implementation, output):
+    check_one_compilation(output, 3)
+
+
+@pytest.mark.exhaustive
+def test_images_of_many_sizes_share_one_compilation(output):
+    """The recipe's arithmetic on sizes is the same for every implementation."""
+    check_one_compilation(output, 50)
