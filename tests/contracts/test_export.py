@@ -13,6 +13,8 @@ from tests.contracts.test_sharding import make_mesh, with_gradient
 from tests.stored_exports import FOLDER
 from tests.support import python_output, small_integers
 
+pytestmark = pytest.mark.tiny_programs
+
 PLATFORMS = ("cpu", "cuda", "tpu") if native.cuda else ("cpu", "tpu")
 
 

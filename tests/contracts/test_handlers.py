@@ -11,6 +11,8 @@ from jaxops._core import native
 from tests.catalog import ENTRIES
 from tests.cuda_on_host import PREFIX, lowered_as_for_cuda, using
 
+pytestmark = pytest.mark.tiny_programs
+
 F32, I32 = "float32", "int32"
 PROTOS, COEFFS, WINDOWS, MASKS = ((4, 5, 3), F32), ((2, 3), F32), ((2, 4), I32), ((2, 4, 5), F32)
 LOSS, LOSSES = [PROTOS, COEFFS, WINDOWS, ((4, 5), I32), ((2,), I32)], ((2,), F32)

@@ -13,6 +13,8 @@ from tests.catalog import assert_close, for_each, looped
 from tests.contracts.test_lowering import calls, lowered
 from tests.support import ROOT, python_output, run_python
 
+pytestmark = pytest.mark.tiny_programs
+
 
 def under_auto(function, *arguments, platform="cpu"):
     with jaxops.use_implementation("auto"):

@@ -10,6 +10,8 @@ import jaxops
 from jaxops._core import lowering, native
 from tests.catalog import for_each
 
+pytestmark = pytest.mark.tiny_programs
+
 needs_cuda_build = pytest.mark.skipif(not native.cuda, reason="built without CUDA kernels")
 PLATFORMS = [("cpu", 1), pytest.param("cuda", 1, marks=needs_cuda_build), ("tpu", 0), ("rocm", 0)]
 

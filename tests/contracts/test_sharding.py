@@ -14,6 +14,8 @@ from tests import oracle
 from tests.catalog import BY_NAME, assert_close, for_each, looped
 from tests.support import python_output, small_integers
 
+pytestmark = pytest.mark.tiny_programs
+
 KINDS = {"auto": AxisType.Auto, "explicit": AxisType.Explicit}
 
 

@@ -11,6 +11,8 @@ import jaxops
 from tests.catalog import BY_NAME, assert_close, for_each
 from tests.contracts.test_sharding import make_mesh
 
+pytestmark = pytest.mark.tiny_programs
+
 CALLS = {
     "box_iou": lambda b, x: jaxops.box_iou(b, b, kind="giou"),
     "box_mask": lambda b, x: jaxops.box_mask(b, (4, 4)),

@@ -12,6 +12,8 @@ from jax.test_util import check_grads
 import jaxops
 from tests.catalog import BY_NAME, assert_close, for_each, looped
 
+pytestmark = pytest.mark.tiny_programs
+
 
 def mixed_in_axes(entry):
     """Each argument mapped alone and left out alone, on its first or its last axis."""

@@ -12,6 +12,7 @@ from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT, python_output, run_python
 
 
+@pytest.mark.tiny_programs
 def test_self_check_in_the_baseline_instruction_set_without_huge_pages():
     report = python_output("-m", "jaxops", JAXOPS_CPU_ISA="baseline", JAXOPS_HUGE_PAGES="0")
     assert "cpu_isa: baseline" in report and "huge_pages: False" in report

@@ -89,6 +89,7 @@ def test_padding_adds_nothing_to_the_gradient_of_a_transform(padding):
         ((P(), P(None, "y")), P(None, None, "y")),
     ],
 )
+@pytest.mark.tiny_programs
 def test_on_an_explicit_mesh(specs, expected):
     def step(a, b):
         giou, pull_back = jax.vjp(lambda a, b: jaxops.box_iou(a, b, kind="giou"), a, b)

@@ -27,6 +27,7 @@ def random_boxes(rng, shape, size, dtype="float32"):
 
 
 @pytest.mark.parametrize("case", region_cases("roi_align"), ids=lambda case: str(case["shape"]))
+@pytest.mark.tiny_programs
 def test_torchvisions_cases(implementation, case):
     features, boxes = pattern(case["shape"]), np.float32(case["boxes"])
     cotangent = pattern((len(boxes), *case["args"]["output_size"], features.shape[-1]))

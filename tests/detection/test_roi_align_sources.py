@@ -20,6 +20,7 @@ from tests.support import (
 
 
 @pytest.mark.parametrize("case", sampling_cases("roi_align"), ids=lambda case: str(case["shape"]))
+@pytest.mark.tiny_programs
 def test_torchvisions_cases(implementation, case):
     features, boxes = pattern(case["shape"]), np.float32(case["boxes"])
     cotangent = pattern((len(boxes), 2, 2, features.shape[-1]))

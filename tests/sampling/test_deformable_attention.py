@@ -19,6 +19,7 @@ def attention_step(sizes, **options):
 @pytest.mark.parametrize(
     "case", sampling_cases("deformable_attention"), ids=lambda case: str(case["shape"])
 )
+@pytest.mark.tiny_programs
 def test_transformers_cases(implementation, case):
     value, locations = pattern(case["shape"]), np.float32(case["locations"])
     cotangent = pattern((*locations.shape[: value.ndim - 1], value.shape[-1]))

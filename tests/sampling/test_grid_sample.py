@@ -36,6 +36,7 @@ def assert_matches_numpy(image, grid, **options):
 
 
 @pytest.mark.parametrize("part", range(4))
+@pytest.mark.tiny_programs
 def test_pytorchs_cases(implementation, part):
     cases = sampling_cases("grid_sample")[part::4]
     assert len(cases) == 9
@@ -76,6 +77,7 @@ def test_every_mode_on_whole_pixels_ties_and_clamps(implementation, mode, paddin
         ((1, 1, 3), (1200,), "float32"),
     ],
 )
+@pytest.mark.tiny_programs
 def test_shapes_and_dtypes(implementation, x64, shape, points, dtype):
     rng = np.random.default_rng(0)
     grid = rng.uniform(-1.3, 1.3, (*points, len(shape) - 1))
