@@ -161,8 +161,8 @@ def lower_call(
     emit = jax.ffi.ffi_lowering(
         call.target, extra_attributes=extra, operand_output_aliases=call.aliases
     )
-    results = emit(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands, **attributes)
-    results = list(results)[: len(ctx.avals_out)]
+    emitted = emit(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands, **attributes)
+    results: list[Any] = list(emitted)[: len(ctx.avals_out)]
     # Where two results are written into one array, the same rewrite makes a cycle, and XLA fails.
     return kept_apart(results) if platform == "cuda" and len(results) > 1 else results
 

@@ -18,7 +18,7 @@ def _stored_corners(windows: jax.Array) -> list[jax.Array]:
     over pixels, which is then 7 times as slow on a CPU. It fuses through a barrier too.
     """
     picks = np.eye(4, dtype=bool).reshape(4, *[1] * (windows.ndim - 1), 4)
-    return list(jnp.where(picks, windows[None], 0).sum(-1, dtype=windows.dtype))
+    return list(jnp.unstack(jnp.where(picks, windows[None], 0).sum(-1, dtype=windows.dtype)))
 
 
 def inside_windows(windows: jax.Array, size: tuple[int, ...], layout: Layout = "NHW") -> jax.Array:

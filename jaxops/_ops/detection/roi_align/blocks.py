@@ -29,10 +29,11 @@ _IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def _scaled(x: jax.Array, factor: jax.Array, divisor: jax.Array) -> jax.Array:
-    """`x * factor / divisor`, dividing last where the product is exact."""
+    """`x * factor / divisor`, dividing last where the product is exact. Otherwise it divides the
+    factor, which is exact for the usual case of one sample to a pixel."""
     product = x * factor
     is_exact = abs(product) < 2**24
-    return divide(jnp.where(is_exact, product, x), divisor) * jnp.where(is_exact, 1, factor)
+    return divide(jnp.where(is_exact, product, factor), divisor) * jnp.where(is_exact, 1, x)
 
 
 class _Layout(NamedTuple):
