@@ -5,6 +5,7 @@ import threading
 
 import jax
 import jax.numpy as jnp
+import pytest
 
 import jaxops
 from jaxops._arguments.implementation import chosen_implementation

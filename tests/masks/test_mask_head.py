@@ -193,11 +193,15 @@ def test_padding_rows_contribute_nothing(implementation):
                         [INT32_MAX, 0, INT32_MIN, 12]])  # fmt: skip
     coeffs[1:] = np.nan
     dprotos, dcoeffs = head_gradients(protos, coeffs, windows, np.float32([1] + [np.inf] * 5))
-    alone = head_gradients(protos, coeffs[:1], windows[:1])
-    np.testing.assert_allclose(dprotos, alone[0], rtol=1e-5, equal_nan=False)
-    np.testing.assert_allclose(
-        dcoeffs, np.pad(alone[1], [(0, 5), (0, 0)]), rtol=1e-5, equal_nan=False
+    # The same shapes make the same program, so nothing is rounded differently.
+    is_first = np.arange(6) == 0
+    alone = head_gradients(
+        protos, np.nan_to_num(coeffs), windows * is_first[:, None], np.float32(is_first)
     )
+    assert np.isfinite(dprotos).all() and dprotos.any()
+    assert dcoeffs[0].all() and not dcoeffs[1:].any()
+    np.testing.assert_array_equal(dprotos, alone[0])
+    np.testing.assert_array_equal(dcoeffs, alone[1])
     assert not jaxops.mask_bce(protos, coeffs, windows, np.ones((6, 12, 20), bool))[1:].any()
     assert not jaxops.assemble_masks(protos, coeffs, windows)[1:].any()
 
