@@ -49,15 +49,16 @@ class _Scope(threading.local):
 
 
 def use_implementation(name: Implementation | None) -> AbstractContextManager[Any]:
-    """Sets the implementation that functions use when they are called with `implementation=None`.
+    """Sets the default implementation inside a `with` block.
 
-    The setting holds for this thread. A jitted function that is called under another setting is
-    traced again.
+    Functions that are called with `implementation=None` use this setting. It holds for the current
+    thread. A jitted function that is called under another setting is traced again.
 
     Args:
-        name: `"ffi"` for the kernels, `"xla"` for plain `lax` operations, or `"auto"` for the
-            faster inside a model. None restores the process's default. That is the variable
-            `JAXOPS_IMPLEMENTATION`, or without it, a kernel wherever there is one.
+        name: `"ffi"` for the kernels, `"xla"` for plain `lax` operations, or `"auto"` to let jaxops
+            choose for each operation. None restores the process's default. That is the environment
+            variable `JAXOPS_IMPLEMENTATION` if it is set, and otherwise a kernel wherever there is
+            one.
 
     Returns:
         A context manager.

@@ -9,10 +9,10 @@ from jaxops._version import __version__
 
 
 def export_checks() -> list[jax.export.DisabledSafetyCheck]:
-    """Lists the safety checks that `jax.export.export` must skip to accept jaxops' custom calls.
+    """Lists the safety checks that `jax.export` must skip to accept jaxops' custom calls.
 
     Returns:
-        A list to pass as `disabled_checks`.
+        A list to pass to `jax.export.export` as `disabled_checks`.
 
     Examples:
         >>> border = jax.jit(lambda x: jaxops.pad(x, (1, 1)))
@@ -28,9 +28,15 @@ def build_info() -> dict[str, Any]:
     """Reports how this installation of jaxops was built, and which CPU kernels it uses.
 
     Returns:
-        A dict of `version`, `cpu_isa` (the instruction set in use), `huge_pages` (whether large
-        results ask for them), `cuda_architectures` (empty in a build without CUDA kernels) and
-        `ffi_version`.
+        A dict with these keys.
+
+        - `version` is the version of jaxops.
+        - `cpu_isa` is the instruction set of the CPU kernels in use.
+        - `huge_pages` says whether the CPU kernels ask the system for huge pages for large results.
+        - `cuda_architectures` lists the GPU architectures that were compiled for. It is empty in a
+          build without CUDA kernels.
+        - `ffi_version` is the version of XLA's foreign function interface that the kernels were
+          built with.
 
     Examples:
         >>> list(jaxops.build_info())

@@ -16,18 +16,22 @@ from jaxops.typing import Boxes, BoxFormat, IouKind
 
 
 def convert_boxes(boxes: Boxes, source: BoxFormat, target: BoxFormat) -> jax.Array:
-    """Converts boxes from one format to another.
+    """Converts boxes between corner, corner-and-size and centre-and-size formats.
 
-    `"xyxy"` and `"yxyx"` are two corners, `"xywh"` is the top-left corner and the sides, and
-    `"cxcywh"` is the centre and the sides. Numbers that both formats hold are copied exactly.
+    The formats `"xyxy"` and `"yxyx"` hold two corners. `"xywh"` holds the top-left corner, the
+    width and the height, and `"cxcywh"` holds the centre, the width and the height.
 
     Args:
-        boxes: `[..., n, 4]` real numbers, or a lone `[4]`. They may be traced and differentiated.
+        boxes: `[..., n, 4]` real numbers, or a single box `[4]`.
         source: The format that `boxes` is in.
         target: The format of the result.
 
     Returns:
-        An array of the same shape, in float32, or in float64 for an array of that dtype.
+        An array of the same shape. It is float32, or float64 if `boxes` is a float64 array.
+
+    Notes:
+        - The function is differentiable in `boxes`.
+        - A number that both formats hold is copied exactly.
 
     Examples:
         >>> print(jaxops.convert_boxes([[1, 2, 5, 8]], "xyxy", "cxcywh"))
@@ -64,20 +68,27 @@ def _convert(boxes: jax.Array, source: BoxFormat, target: BoxFormat) -> jax.Arra
 def box_iou(a: Boxes, b: Boxes, *, kind: IouKind = "iou", paired: bool = False) -> jax.Array:
     """Computes the intersection over union (IoU) of boxes, or their generalized IoU.
 
-    A negative side counts as 0, and the IoU is 0 where the union is empty. A box with a NaN gives
-    0 and adds nothing to any gradient, so it can serve as padding.
+    By default it compares every box of `a` with every box of `b`. It is differentiable in both, so
+    it can serve as a loss.
 
     Args:
-        a: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced and differentiated.
-        b: `[..., m, 4]` in the same form, with the same batch axes.
-        kind: `"iou"`, or `"giou"` for `IoU - (C - U) / C`. There `U` is the union, and `C` is the
-            area of the smallest box around both. The result is 0 where `C` is.
-        paired: Whether to compare each box with its partner only. `a` and `b` are then `[..., 4]`,
-            and broadcast against each other. It is static.
+        a: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`.
+        b: `[..., m, 4]` boxes in the same format, with the same batch axes.
+        kind: `"iou"`, or `"giou"` for the generalized IoU.
+        paired: Whether to compare each box only with the box at the same index. `a` and `b` are
+            then `[..., 4]`, and broadcast against each other. It is static.
 
     Returns:
-        `[..., n, m]`, or `[...]` if `paired`. It is float32, or float64 if an argument is an array
-        of that dtype.
+        `[..., n, m]`, or `[...]` if `paired`. It is float32, or float64 if an argument is a float64
+        array.
+
+    Notes:
+        - The IoU is `I / U`, where `I` is the area of the intersection and `U` that of the union. A
+          negative width or height counts as 0.
+        - Where the union is empty, the IoU is 0 and its gradient is finite.
+        - The generalized IoU is `I / U - (C - U) / C`, where `C` is the area of the smallest box
+          around both. It is 0 if `C` is 0.
+        - A box with a NaN gives 0 and adds nothing to any gradient, so it can serve as padding.
 
     Examples:
         >>> print(jaxops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [0, 0, 4, 4], [2, 2, 3, 3]]))
@@ -117,21 +128,29 @@ def _without_padding(boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def transform_boxes(boxes: Boxes, source: Boxes, target: Boxes) -> jax.Array:
-    """Moves boxes from one frame to another, such as from a network's input back to the image.
+    """Maps boxes to another coordinate frame, such as from a network's input back to the image.
 
-    It applies the scaling and the shift that take the rectangle `source` onto `target`, and clips
-    nothing. The edges of `source` land exactly on those of `target`. On an axis where `source` has
-    a side of 0, everything lands on the first edge of `target`. All three arguments may be traced
-    and differentiated.
+    It applies the scaling and the shift that take the rectangle `source` onto the rectangle
+    `target`. It does not clip the boxes.
 
     Args:
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, or a lone `[4]`.
-        source: An xyxy rectangle in the frame of `boxes`, as `[..., 4]` or `[4]`.
-        target: The same rectangle in the new frame, as `[..., 4]` or `[4]`.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, or a single box `[4]`.
+        source: An xyxy rectangle in the frame of `boxes`, as `[..., 4]` or `[4]`. It may be traced.
+        target: The same rectangle in the new frame, as `[..., 4]` or `[4]`. It may be traced.
 
     Returns:
-        An array of the shape of `boxes`, in float32, or in float64 if an argument is an array of
-        that dtype.
+        An array of the shape of `boxes`. It is float32, or float64 if an argument is a float64
+        array.
+
+    Notes:
+        - On an axis where `source` runs from `s1` to `s2` and `target` from `t1` to `t2`, the
+          coordinate `x` becomes `t1 + (x - s1) * (t2 - t1) / (s2 - s1)`. The rounding is the same
+          whether the rectangles are traced or constant.
+        - The edges of `source` land exactly on those of `target`. If the coordinates are integers
+          and the product is under 2^24, a result that should be an integer is exactly that integer.
+        - A rectangle with a negative side mirrors the boxes. Where `s2 == s1`, the result is `t1`.
+        - The function is differentiable in all three arguments. A coordinate of a box that is not
+          finite adds nothing to any gradient.
 
     Examples:
         >>> print(jaxops.transform_boxes([[2, 3, 6, 5]], [0, 2, 8, 6], [0, 0, 16, 8]))

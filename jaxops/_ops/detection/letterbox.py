@@ -13,22 +13,32 @@ from jaxops.typing import Indices, Size
 
 
 def letterbox(image_size: Indices, input_size: Size) -> jax.Array:
-    """Finds where an image lies once it is resized to fit a network's input, and centred in it.
+    """Finds the rectangle that an image fills when it is letterboxed into a network's input.
 
-    With `r = min(H / h, W / w)`, the sides are `h * r` and `w * r` rounded to the nearest integer
-    (ties to even, at least 1). The margins are halved, rounding down.
+    Letterboxing resizes an image to fit the input, keeps its aspect ratio, and centres it. This
+    function computes only the rectangle. Pass that to `transform_boxes` to take a detector's boxes
+    back to the image.
 
     Args:
-        image_size: `[..., 2]` integers `(h, w)`, which may be traced. A side under 1 is an error,
-            or counts as 1 if it is traced.
+        image_size: `[..., 2]` integers, the `(h, w)` of each image. They may be traced.
         input_size: The static `(H, W)` of the network's input.
 
     Returns:
         int32 `[..., 4]`, the xyxy rectangle that each image fills.
 
+    Notes:
+        - With `r = min(H / h, W / w)`, the rectangle's sides are `h * r` and `w * r`, rounded to
+          the nearest integer with ties to even. Each side is at least 1.
+        - The top and left margins are half of the space left over, rounded down.
+        - The result is exact for image sides from 1 to 2^31 - 1. A side outside that range is an
+          error, or is clamped to the range if it is traced.
+
     Examples:
-        >>> print(jaxops.letterbox((407, 640), (640, 640)))
+        >>> filled = jaxops.letterbox((814, 1280), (640, 640))
+        >>> print(filled)
         [  0 116 640 523]
+        >>> print(jaxops.transform_boxes([[10, 126, 320, 523]], filled, [0, 0, 1280, 814]))
+        [[ 20.  20. 640. 814.]]
     """
     caller = "letterbox"
     sides = _arguments.image_size(caller, image_size, positive=True)

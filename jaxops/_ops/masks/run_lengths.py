@@ -15,16 +15,22 @@ _MAX_GROUPS = 7
 
 
 class RunLengths(NamedTuple):
-    """Binary masks as the lengths of their runs, which go down the columns and start with zeros.
+    """Run-length encoded binary masks, held in arrays of a fixed shape.
 
-    `encode_rle` returns one, and so do `decode_masks` and `paste_masks` with `output="rle"`. It is
-    a pytree, so it passes through `jit`, `vmap`, `scan` and `jax.export`. Select masks with `take`.
-    Indexing every member, as `jax.tree.map` does, would index `size` too.
+    `encode_rle` returns this named tuple, and so do `decode_masks` and `paste_masks` with
+    `output="rle"`. It is a pytree, so it passes through `jit`, `vmap`, `scan`, sharding and a
+    serialised export.
 
     Attributes:
-        counts: int32 `[..., n, max_runs]`, the length of each run. Unused slots are 0.
+        counts: int32 `[..., n, max_runs]`, the length of each run. Unused slots hold 0.
         runs: int32 `[..., n]`, how many runs each mask has, even if that is more than `max_runs`.
         size: int32 `[..., 2]`, the height and the width of each image.
+
+    Notes:
+        - Runs go down the columns, and alternate between zeros and ones. The first is a run of
+          zeros, and it is the only run whose length may be 0.
+        - Select masks with `RunLengths.take`, and never with `jax.tree.map`. `size` has no axis of
+          instances, so indexing it gives a wrong size and raises no error.
 
     Examples:
         >>> encoded = jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]]), max_runs=3)
@@ -40,20 +46,29 @@ class RunLengths(NamedTuple):
 
     @with_own_constants
     def take(self, indices: Indices) -> "RunLengths":
-        """Selects masks along the instance axis, and leaves `size` as it is. It works under `jit`.
+        """Selects some of the masks, such as those that `nms` keeps.
+
+        It works under `jit`.
 
         Args:
-            indices: `[..., k]` integers, or `[k]` for the same in every image. They may be traced.
-                A negative one counts from the end, as the -1 of `nms` does. One that is out of
-                range is an error, or if traced gives a mask of no runs, which `to_coco` refuses.
+            indices: `[..., k]` integers, or `[k]` to select the same masks of every image. They may
+                be traced. A negative index counts from the end, so the -1 of an unused slot selects
+                the last mask.
 
         Returns:
-            A `RunLengths` of `[..., k]` masks.
+            A `RunLengths` of `[..., k]` masks, with `size` unchanged.
+
+        Notes:
+            An index out of range is an error. A traced index cannot be checked, so one that is out
+            of range gives a mask with no runs, which `RunLengths.to_coco` refuses.
 
         Examples:
-            >>> encoded = jaxops.encode_rle(jnp.array([[[0, 0, 1]], [[1, 1, 1]]]))
-            >>> encoded.take([1]).to_coco()
-            [{'size': [1, 3], 'counts': '03'}]
+            >>> boxes = jnp.array([[0, 0, 2, 2], [0, 0, 2, 3], [2, 1, 4, 3]])
+            >>> small = jnp.ones((3, 7, 7))
+            >>> masks = jaxops.paste_masks(small, boxes, (8, 8), image_size=(3, 4), output="rle")
+            >>> kept, valid = jaxops.nms(boxes, [0.9, 0.8, 0.7], 3)
+            >>> masks.take(kept).to_coco(valid)
+            [{'size': [3, 4], 'counts': '02106'}, {'size': [3, 4], 'counts': '7210'}]
         """
         *batch, n = self.runs.shape
         chosen = _arguments.int32s("take", "indices", indices)
@@ -78,19 +93,21 @@ class RunLengths(NamedTuple):
         )
 
     def to_coco(self, valid: Flags | None = None) -> list[Any]:
-        """Converts the masks to COCO's compressed strings, on the host and so outside `jit`.
+        """Converts the masks to the compressed strings of COCO's result files.
+
+        It runs on the host and needs only NumPy, so call it outside `jit`.
 
         Args:
             valid: bool `[..., n]`, such as `nms` gives. The masks where it is false are left out,
-                and raise no error.
+                and raise no error. By default every mask is converted.
 
         Returns:
             Lists nested as `[..., n]`, with a `{"size": [h, w], "counts": str}` for each mask.
             These equal pycocotools' encoding, and are ready for `json.dumps`.
 
         Raises:
-            ValueError: A mask did not fit in `max_runs`, or an image in the static size. The
-            message names the value that is needed.
+            ValueError: A mask had more runs than `max_runs`, or an image was larger than the static
+                `size` of the call that made the masks. The message names the value that is needed.
 
         Examples:
             >>> jaxops.encode_rle(jnp.ones((1, 2, 3), bool)).to_coco()

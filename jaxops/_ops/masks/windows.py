@@ -18,20 +18,24 @@ from jaxops.typing import Boxes, Size, Values
 def sanitize_coordinates(
     x1: Values, x2: Values, img_size: ArrayLike, padding: ArrayLike = 0, cast: bool = True
 ) -> tuple[jax.Array, jax.Array]:
-    """Converts pairs of normalised coordinates to ordered, padded and clamped pixels, as YOLACT
-    does.
+    """Converts the normalised edges of boxes on one axis to pixels, as YOLACT does.
 
     Args:
-        x1: Real numbers of any shape, where 0 to 1 spans the image. They may be traced.
-        x2: The other end of each pair. It broadcasts with `x1`, and may be the smaller.
+        x1: One edge of each box, as real numbers of any shape, where 0 to 1 spans the image.
+        x2: The opposite edge. It broadcasts with `x1`, and may be the smaller of the two.
         img_size: The image's side in pixels, a scalar that may be traced.
-        padding: Pixels to add at each end, a scalar that may be traced. With `cast` it must be an
-            integer.
+        padding: The number of pixels to add at each end, a scalar that may be traced. With `cast`
+            it must be an integer.
         cast: Whether to truncate the scaled coordinates to integers. It is static.
 
     Returns:
-        The low and the high ends, each of the broadcast shape. They are int32 with `cast`, and
-        otherwise floats.
+        The low edges and the high edges, each of the broadcast shape. They are int32 with `cast`,
+        and otherwise floats.
+
+    Notes:
+        The function multiplies `x1` and `x2` by `img_size`, and truncates them if `cast`. It then
+        returns `max(min(x1, x2) - padding, 0)` and `min(max(x1, x2) + padding, img_size)`. The
+        product and the sum are rounded separately, as in PyTorch.
 
     Examples:
         >>> print(*jaxops.sanitize_coordinates(0.75, 0.25, 10, padding=1))
@@ -98,25 +102,32 @@ def box_windows(
     padding: ArrayLike = 0,
     sort: bool = False,
 ) -> jax.Array:
-    """Turns boxes into windows, the integer rectangles of pixels that the mask functions take.
+    """Converts boxes to windows, the integer rectangles of pixels that the mask functions take.
 
-    The steps are to scale by `size` if `normalized`, order the corners if `sort`, widen by
-    `padding`, take the ceiling, and clamp to the image.
+    A window `(x1, y1, x2, y2)` holds the pixels with `x1 <= x < x2` and `y1 <= y < y2`.
 
     Args:
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`.
         size: The image's static `(height, width)`.
         normalized: Whether 0 to 1 spans the image. Otherwise boxes are in pixels. It is static.
-        padding: Pixels to add on each side, a scalar that may be traced.
+        padding: The number of pixels to add on each side, a scalar that may be traced.
         sort: Whether to swap corners that are in the wrong order. It is static.
 
     Returns:
-        int32 `[..., n, 4]`. A window holds the pixels with `x1 <= x < x2` and `y1 <= y < y2`. A box
-        with a NaN gives an empty window.
+        int32 `[..., n, 4]`. A box with a NaN gives an empty window.
+
+    Notes:
+        - The function scales the boxes by `size` if `normalized`, orders their corners if `sort`,
+          widens them by `padding`, rounds every edge up, and clamps it to the image.
+        - The scaling and the padding are rounded separately, as in PyTorch. The same formula
+          written out under `jit` would be fused into one operation, which moves some edges by a
+          pixel. The second example would then lose column 0.
 
     Examples:
         >>> print(jaxops.box_windows([[0.5, 1.0, 3.2, 9.0]], (6, 8)))
         [[1 1 4 6]]
+        >>> print(jaxops.box_windows([[0.1, 0, 0.5, 1]], (1, 10), normalized=True, padding=1))
+        [[0 0 6 1]]
     """
     return windows_of("box_windows", boxes, size, normalized, padding, sort)
 
@@ -124,13 +135,13 @@ def box_windows(
 def box_mask(
     boxes: Boxes, size: Size, padding: ArrayLike = 1, *, dtype: DTypeLike = jnp.float32
 ) -> jax.Array:
-    """Builds the mask of ones and zeros that `crop` applies.
+    """Draws each box as a mask of ones and zeros, with ones at the pixels that `crop` keeps.
 
     Args:
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, where 0 to 1 spans the image. They may
-            be traced.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, where 0 to 1 spans the image. They get
+            a zero gradient.
         size: The image's static `(height, width)`.
-        padding: Pixels to add on each side, a scalar that may be traced.
+        padding: The number of pixels to add on each side of a box, a scalar that may be traced.
         dtype: The dtype of the result.
 
     Returns:
@@ -148,15 +159,15 @@ def box_mask(
 
 
 def mask_windows(masks: ArrayLike) -> jax.Array:
-    """Finds the smallest window around each mask.
+    """Finds the bounding box of each mask, as a window of whole pixels.
 
     Args:
-        masks: `[..., n, h, w]` bool, integers or floats, in which nonzero is set. They may be
-            traced.
+        masks: `[..., n, h, w]` bool, integers or floats. Every nonzero pixel belongs to the mask.
 
     Returns:
-        int32 `[..., n, 4]` as `(x1, y1, x2, y2)`, or zeros for an empty mask. `x2` and `y2` are one
-        past the last pixel, and so one more than in torchvision's `masks_to_boxes`.
+        int32 `[..., n, 4]`, the smallest window `(x1, y1, x2, y2)` around each mask, or zeros for
+        an empty mask. `x2` and `y2` lie one past the last pixel, so they are one more than in
+        torchvision's `masks_to_boxes`.
 
     Examples:
         >>> print(jaxops.mask_windows(jnp.array([[[0, 1, 1], [0, 0, 0]], [[0, 0, 0], [0, 0, 0]]])))

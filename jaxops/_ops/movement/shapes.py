@@ -30,16 +30,17 @@ def _chunk_sizes(size: int, chunks: int, rule: ChunkRule) -> list[int]:
 def chunk(
     x: ArrayLike, chunks: Integer, dim: Integer = 0, *, rule: ChunkRule = "floor"
 ) -> list[jax.Array]:
-    """Splits an array into pieces along one axis.
+    """Splits an array into a given number of pieces along one axis.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
+        x: An array of any shape and dtype.
         chunks: How many pieces to ask for, a static integer of at least 1. A result of more than
-            2**20 pieces is an error.
+            2^20 pieces is an error.
         dim: The static axis to split.
         rule: What to do when the axis does not divide evenly. `"floor"` puts the remainder in the
-            last piece. `"ceil"` is PyTorch's rule, which may give fewer pieces. `"balanced"` is
-            that of `numpy.array_split`.
+            last piece. `"ceil"` is PyTorch's rule, which rounds the length of a piece up and may
+            give fewer pieces. `"balanced"` spreads the remainder over the first pieces, as
+            `numpy.array_split` does.
 
     Returns:
         A list of arrays whose concatenation is `x`. An empty axis gives `chunks` empty pieces.
@@ -65,9 +66,9 @@ def squeeze(x: ArrayLike, axes: Axes | None = None) -> jax.Array:
     """Removes axes of size 1.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
-        axes: The static axes to remove, each of which must have size 1. None means every axis of
-            that size.
+        x: An array of any shape and dtype.
+        axes: The static axes to remove. Naming an axis whose size is not 1 is an error. None
+            removes every axis of size 1.
 
     Returns:
         The elements of `x`, without those axes.
@@ -89,11 +90,11 @@ def unsqueeze(x: ArrayLike, axes: Axes) -> jax.Array:
     """Inserts axes of size 1.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
-        axes: The static positions of the new axes in the result.
+        x: An array of any shape and dtype.
+        axes: The static positions that the new axes have in the result.
 
     Returns:
-        The elements of `x`, with those axes.
+        The elements of `x`, with the new axes.
 
     Examples:
         >>> jaxops.unsqueeze(jnp.ones((2, 3)), [0, -1]).shape

@@ -98,27 +98,33 @@ def deformable_attention(
     points_per_level: Integers | None = None,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Multi-scale deformable attention: each query sums a few weighted samples of a pyramid.
+    """Computes multi-scale deformable attention, the core of Deformable DETR.
 
-    This is the core of Deformable DETR (Zhu et al., 2021), without its linear layers. A sample is
-    bilinear, with zeros outside its level. The samples are never stored. It is differentiable in
-    `value`, `locations` and `weights`, to any order.
+    For each query and head, it takes a few bilinear samples from each level of a feature pyramid,
+    and returns their weighted sum. This is the attention of Zhu et al. (2021) without its linear
+    layers. It is differentiable in `value`, `locations` and `weights`, to any order.
 
     Args:
-        value: `[..., s, heads, d]` floats: the pixels of the levels, row by row and level after
-            level. It may be traced.
+        value: `[..., s, heads, d]` floats of 16, 32 or 64 bits. The axis `s` holds the pixels of
+            all the levels, row by row and level after level.
         level_sizes: The static `(height, width)` of each level. Their areas must add up to `s`.
         locations: `[..., q, heads, levels, points, 2]` real numbers `(x, y)`, where 0 to 1 spans
-            the level. They may be traced. A point that is not finite adds nothing.
-        weights: `[..., q, heads, levels, points]` real numbers, which may be traced. They are used
-            as they are, so apply the softmax first.
-        points_per_level: A static count for each level, as in D-FINE. The axes `levels, points` are
-            then one axis, as long as all the counts together.
+            the level.
+        weights: `[..., q, heads, levels, points]` real numbers. They are used as they are, so apply
+            the softmax first.
+        points_per_level: A static number of points for each level, as in D-FINE. In `locations` and
+            `weights`, the axes `levels, points` are then one axis, whose length is the total.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
         `[..., q, heads, d]` in the dtype of `value`.
+
+    Notes:
+        - On an axis of `size` pixels, a sample lies at `u = location * size - 0.5`, where the
+          centres of pixels are whole numbers. Pixels outside the level count as 0.
+        - A point with a NaN or infinite coordinate adds nothing to the result or to any gradient.
+        - The individual samples are never stored.
 
     Examples:
         >>> value = jnp.array([0.0, 10, 20, 30, 100]).reshape(5, 1, 1)

@@ -106,28 +106,57 @@ def grid_sample(
     normalized: bool = True,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Samples an image or a volume at any points, as PyTorch's `grid_sample` does, channels last.
+    """Samples an image or a volume at any points, by bilinear or nearest interpolation.
 
-    It is differentiable in the image and in the grid, to any order. A point with a coordinate that
-    is NaN or infinite gives zeros, and adds nothing to any gradient.
+    This is PyTorch's `grid_sample` with the channels last. It is differentiable in the image and in
+    the grid, to any order.
 
     Args:
-        image: `[..., h, w, c]` floats, uint8 or bool, or a volume `[..., d, h, w, c]`. It may be
-            traced.
-        grid: `[..., *points, 2]` real numbers `(x, y)`, or `(x, y, z)` for a volume. `points` is
-            any number of axes, or none. It may be traced.
-        mode: `"bilinear"`, which is linear on each axis, or `"nearest"`, with ties to even.
+        image: `[..., h, w, c]` floats of 16, 32 or 64 bits, uint8 or bool. A volume is
+            `[..., d, h, w, c]`.
+        grid: `[..., *points, 2]` real numbers `(x, y)`, or `[..., *points, 3]` with `(x, y, z)` for
+            a volume. `points` stands for any number of axes, or none.
+        mode: `"bilinear"` or `"nearest"`. There is no bicubic mode.
         padding_mode: What lies outside the image: `"zeros"`, the nearest pixel of the `"border"`,
             or the image's `"reflection"`.
         align_corners: If it is false, coordinates are measured from the outer edges of the outer
-            pixels, and if it is true, from their centres. It is static.
-        normalized: Whether -1 to 1 spans the image. Otherwise coordinates are in pixels. It is
-            static.
+            pixels. If it is true, they are measured from those pixels' centres. It is static.
+        normalized: Whether -1 to 1 spans the image, as in PyTorch and ONNX. Otherwise coordinates
+            are in pixels. It is static.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
         `[..., *points, c]` in the dtype of `image`, or in float32 for uint8 and bool.
+
+    Notes:
+        On an axis of `size` pixels, a coordinate `x` becomes a position `u`, in which the centres
+        of pixels are whole numbers. The sum and the product are rounded separately, so all
+        implementations read the same pixels.
+
+        - By default, `u = ((x + 1) * size - 1) / 2`.
+        - With `align_corners=True`, `u = (x + 1) / 2 * (size - 1)`.
+        - With `normalized=False`, `u = x - 0.5`. These are the coordinates that jaxops uses for
+          boxes.
+        - With both, `u = x`. These are the coordinates of `map_coordinates`.
+
+        The image is then read at `u`.
+
+        - With `padding_mode="zeros"`, a pixel outside the image counts as 0.
+        - With `padding_mode="border"`, `u` is clamped to `[0, size - 1]`.
+        - With `padding_mode="reflection"`, `u` is reflected into `[-0.5, size - 0.5]`, or with
+          `align_corners` into `[0, size - 1]`, and is then clamped.
+        - With `mode="bilinear"`, the result is linear on each axis, between the pixel `floor(u)`
+          and the next one.
+        - With `mode="nearest"`, the result is the pixel at `u` rounded, with ties to even. The
+          grid's gradient is zero.
+
+        A point with a NaN or infinite coordinate gives zeros, and adds nothing to any gradient.
+
+        An image that seems to have its channels first is an error: that is an image `[c, H, W]`
+        with `c <= 4` and `H, W >= 8` beside a grid `[H, W, 2]`, and likewise for a volume. Move the
+        channels last or, if they are last already, flatten the grid's points. Other images with
+        their channels first cannot be detected.
 
     Examples:
         >>> image = jnp.array([[0.0, 10.0], [20.0, 30.0]])[..., None]

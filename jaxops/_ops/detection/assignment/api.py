@@ -49,27 +49,41 @@ def linear_assignment(
 ) -> Assignment:
     """Pairs rows with columns, one to one, at the least total cost (Hungarian matching).
 
-    This is SciPy's `linear_sum_assignment` for padded batches, inside `jit`. It takes shortest
-    augmenting paths, as in D. F. Crouse, "On implementing 2D rectangular assignment algorithms",
-    IEEE Transactions on Aerospace and Electronic Systems 52(4), 2016.
-
-    There are always as many pairs as the allowed ones permit. Their total is the least possible
-    whenever every valid row, or every valid column, can be paired. It may be called inside a
-    differentiated function.
+    This is SciPy's `linear_sum_assignment` for padded batches, inside `jit`. It may be called
+    inside a differentiated function, such as the loss of DETR.
 
     Args:
-        cost: `[..., n, m]` floats or integers, which may be traced. A cost that is NaN or infinite
-            forbids its pair.
-        valid_rows: bool `[..., n]`, which may be traced. The other rows are padding: they get -1,
-            and their costs are ignored. By default all are valid.
-        valid_columns: bool `[..., m]`, likewise.
-        maximize: Whether to find the greatest total instead. It is static.
+        cost: `[..., n, m]` floats or integers. A cost that is NaN or infinite forbids its pair.
+        valid_rows: bool `[..., n]`, which may be traced. Rows where it is false are padding: they
+            get -1, and their costs are ignored. By default every row is valid.
+        valid_columns: bool `[..., m]`, which does the same for the columns.
+        maximize: Whether to find the greatest total instead of the least. It is static.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        The named tuple `Assignment(column_of_row, row_of_column)`, int32 `[..., n]` and `[..., m]`,
-        with -1 for no partner.
+        `Assignment`, a named tuple of int32 `column_of_row [..., n]` and `row_of_column [..., m]`.
+        A row or column with no partner gets -1.
+
+    Notes:
+        - The result always has as many pairs as can be made without a forbidden one. Its total is
+          the least possible whenever every valid row, or every valid column, can be paired.
+        - If several assignments have the same total, which one is returned is not specified. Each
+          implementation returns the same one every time.
+        - No input makes the function hang, or raise an error at run time.
+        - The kernels sum in float64, so a filler cost of 1e9 beside costs near 1 does not spoil the
+          answer. The `"xla"` form sums in float32 unless `jax_enable_x64` is set.
+        - NumPy integer costs that do not fit int32 need `jax_enable_x64`, and are then rounded to
+          float64.
+        - The kernels read only the valid costs. The `"xla"` form reads the whole matrix once. It
+          then takes as many steps as the valid part needs, and each step is as wide as the matrix's
+          longer side.
+        - One matrix uses only one CPU core or one GPU multiprocessor, however large it is. On a
+          CPU, each thread holds the valid costs of one matrix in float64. On CUDA, each matrix has
+          one block of threads, which works in shared memory for sides of up to 1,024.
+        - The algorithm takes shortest augmenting paths, as in D. F. Crouse, "On implementing 2D
+          rectangular assignment algorithms", IEEE Transactions on Aerospace and Electronic Systems
+          52(4), 2016.
 
     Examples:
         >>> cost = [[1, 2, 0], [1, 5, 0], [9, 9, 0]]

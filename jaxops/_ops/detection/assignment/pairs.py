@@ -6,7 +6,7 @@ import jax
 
 
 class Assignment(NamedTuple):
-    """The pairs that `linear_assignment` chooses, seen from each side.
+    """The result of `linear_assignment`: the partner of each row and of each column.
 
     Attributes:
         column_of_row: int32 `[..., n]`, each row's column, or -1 if it has none. Indexing with -1

@@ -54,27 +54,41 @@ def nms(
     classes: Indices | None = None,
     implementation: Implementation | None = None,
 ) -> Kept:
-    """Non-maximum suppression: drops each box that overlaps a kept box with a higher score.
+    """Removes duplicate detections by non-maximum suppression.
 
-    It visits boxes from the highest score down, and of equal scores the lower index first. A box
-    with a corner that is not finite, or with a score of NaN or -inf, is padding and is never kept.
+    It visits boxes from the highest score down, and drops any box that overlaps a kept box by more
+    than `iou_threshold`. The result has a fixed number of slots, so the function works under `jit`
+    and `vmap`.
 
     Args:
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced.
-        scores: `[..., n]` real numbers, in any order. They may be traced. Integers are ranked
-            exactly, however large.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`.
+        scores: `[..., n]` floats or integers. They need not be sorted.
         max_output: The static number of slots in the result. It may exceed `n`.
-        iou_threshold: A box is dropped if its IoU with a kept box is above this scalar, which may
-            be traced. One that is not traced, and is outside 0 to 1, gets a warning.
-        score_threshold: Only boxes whose score is above this scalar take part. It may be traced.
-        classes: `[..., n]` integers, which may be traced. If they are given, a box is dropped only
-            for one of its own class.
+        iou_threshold: A box is dropped if its `box_iou` with a kept box is greater than this
+            scalar, which may be traced. A threshold outside 0 to 1 gets a warning, unless it is
+            traced.
+        score_threshold: Only boxes whose score is greater than this scalar take part. It may be
+            traced.
+        classes: `[..., n]` integers. If they are given, a box suppresses only boxes of its own
+            class. Any integers will do, because they are only compared with each other.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        The named tuple `Kept(indices, valid)`, int32 and bool `[..., max_output]`. Unused slots
-        come last, and hold -1 and false.
+        `Kept`, a named tuple of int32 `indices` and bool `valid`, each `[..., max_output]`. Unused
+        slots come last, and hold -1 and false.
+
+    Notes:
+        - A box is never kept if one of its corners is not finite, or if its score is NaN or -inf.
+          Such boxes can pad a batch.
+        - Of two boxes with equal scores, the one with the lower index is visited first.
+        - Integer scores are ranked, and compared with `score_threshold`, exactly. For integers of
+          32 bits or more, that costs two sorts.
+        - Each operation of the IoU is rounded separately, in float32, or in float64 for float64
+          boxes. The kernels and the `"xla"` form therefore keep the same boxes on every platform.
+        - A subnormal IoU counts as 0. On the CPU, so does a subnormal score.
+        - Memory use grows in proportion to `n`.
+        - `nms` may be called inside a differentiated function.
 
     Examples:
         >>> boxes = [[0, 0, 4, 4], [1, 0, 4, 4], [5, 5, 6, 6]]

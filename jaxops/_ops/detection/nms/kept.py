@@ -6,11 +6,12 @@ import jax
 
 
 class Kept(NamedTuple):
-    """The boxes that `nms` keeps, in a fixed number of slots.
+    """The result of `nms`: the indices of the kept boxes, in a fixed number of slots.
 
     Attributes:
-        indices: int32 `[..., max_output]`, the kept boxes from the highest score down, and then -1.
-            Indexing with -1 reads the last box, so mask what you gather with `valid`.
+        indices: int32 `[..., max_output]`, the kept boxes from the highest score down, and then -1
+            in each unused slot. Indexing with -1 reads the last box, so mask what you gather with
+            `valid`.
         valid: bool `[..., max_output]`, whether each slot is used.
 
     Examples:

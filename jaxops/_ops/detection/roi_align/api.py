@@ -140,32 +140,59 @@ def roi_align(
 ) -> jax.Array:
     """Crops each box out of a feature map, and resizes it to a fixed grid of bins (RoIAlign).
 
-    Each bin is the mean of some bilinear samples. It is differentiable in `features`.
+    Each bin is the mean of some bilinear samples. One call can read a single map, the levels of a
+    feature pyramid, or a different map for each box.
 
     Args:
-        features: `[..., h, w, c]` floats, uint8 or bool. For a feature pyramid, a sequence of such
-            maps that differ only in `h` and `w`. They may be traced.
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`. They may be traced, and get a zero
-            gradient. A box that is not finite gives zeros.
+        features: `[..., h, w, c]` float16, bfloat16, float32, float64, uint8 or bool. For a feature
+            pyramid, pass a sequence of such maps that differ only in `h` and `w`.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`.
         output_size: The static number of bins `(ph, pw)`, or one integer for both.
-        spatial_scale: The factor that takes boxes to pixels of the map, or one for each level of a
-            pyramid. It may be traced.
-        sampling_ratio: The static number of samples along each axis of a bin, at most 256. With 0,
-            there is about one for each pixel.
-        aligned: Whether pixel centres lie at half-integers, as in detectron2. False is
-            torchvision's default. It is static.
-        levels: `[..., n]` integers that choose each box's level of a pyramid, as `pyramid_levels`
-            gives. They may be traced. A level out of range gives zeros.
-        image_index: `[..., n]` integers that choose the map that each box reads. `features` is then
-            `[..., m, h, w, c]`. They may be traced, and an index out of range gives zeros.
+        spatial_scale: The factor that converts the coordinates of boxes to pixels of the map. A
+            pyramid needs a sequence with one factor for each level. It may be traced.
+        sampling_ratio: The static number of samples along each axis of a bin, at most 256. With 0
+            or less, there is about one sample for each pixel.
+        aligned: Whether pixel centres lie at half-integers, as in detectron2. torchvision's default
+            is false. It is static.
+        levels: `[..., n]` integers that say which level of a pyramid each box reads.
+            `pyramid_levels` computes them.
+        image_index: `[..., n]` integers that say which map each box reads. Every level of
+            `features` is then a stack `[..., m, h, w, c]`, with no limit on `m`.
         image_size: For maps that were padded to a fixed shape, the `(height, width)` that is in
-            use, in pixels of the map. It is integers `[..., 2]` or `[2]` that may be traced. The
-            padding is never read. It cannot be used with a pyramid.
+            use, in pixels of the map. It is integers `[..., 2]` or `[2]`, and may be traced.
+            Passing it with more than one level is an error.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        `[..., n, ph, pw, c]` in the dtype of `features`, or in float32 for uint8 and bool.
+        `[..., n, ph, pw, c]` in the dtype of `features`, or in float32 for uint8 and bool. Sums are
+        kept in at least float32.
+
+    Notes:
+        The samples are placed as follows on each axis, for `P` bins and a map of `size` pixels.
+
+        1. The box starts at `a = x1 * spatial_scale - o`, where `o` is 0.5 if `aligned` and
+           otherwise 0. Its length is `L = (x2 - x1) * spatial_scale`, which is raised to at least 1
+           if not `aligned`. Each step is rounded to float32, or to float64 for float64 features.
+        2. A bin has `g = sampling_ratio` samples, or `g = ceil(L / P)` if the ratio is 0 or less.
+           If `g <= 0`, the result is 0.
+        3. Sample `i` of bin `p` lies at `a + (p + (i + 0.5) / g) * L / P`. A sample outside
+           `[-1, size]` is 0, but still counts toward the bin's mean. Any other sample is clamped to
+           `[0, size - 1]` and interpolated linearly.
+
+        These rules also hold.
+
+        - A box gives zeros if its corners or sides are not finite, or if its level or its
+          `image_index` is out of range.
+        - With `image_size`, the result is that of `features[..., :height, :width, :]`. The size is
+          clamped to the map's own. The padding is never read, and its gradient is zero.
+        - The result is linear in `features`, and boxes get a zero gradient. The kernels give the
+          same gradient, bit for bit, on any number of threads. The `"xla"` form adds with XLA's
+          scatter, whose order on a GPU is not fixed.
+        - The cost depends on the number of samples that fall on the map, however large a box is.
+        - Each box reads only its own level and its own map. Levels are never concatenated, and no
+          map is copied. That includes a map that the batch elements share under `vmap`.
+        - The sides of a map, and of `output_size`, may be at most 2^24.
 
     Examples:
         >>> features = jnp.arange(16.0).reshape(4, 4, 1)

@@ -28,14 +28,20 @@ def pyramid_levels(
     doubling of its sides adds one level.
 
     Args:
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)` in image pixels. They may be traced.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, in pixels of the image.
         min_level: The static number of the pyramid's finest level, such as 2 for P2.
         max_level: The static number of its coarsest level.
-        canonical_size: A positive scalar, which may be traced.
+        canonical_size: The side of a square box that belongs to `canonical_level`. It is a positive
+            scalar, and may be traced.
         canonical_level: The static number of the level for a box of `canonical_size`.
 
     Returns:
-        int32 `[..., n]`, counted from `min_level`. A box that is empty or has a NaN gets 0.
+        int32 `[..., n]`, each box's index into the pyramid, where 0 stands for `min_level`.
+
+    Notes:
+        - A box's level is `k = floor(canonical_level + log2(sqrt(area) / canonical_size) + 1e-6)`,
+          and the result is `clip(k, min_level, max_level) - min_level`.
+        - A box that is empty or has a NaN gets 0.
 
     Examples:
         >>> print(jaxops.pyramid_levels([[0, 0, 50, 50], [0, 0, 224, 224], [0, 0, 900, 900]]))

@@ -32,14 +32,12 @@ def crop_windows(
     layout: Layout = "NHW",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Keeps each mask inside its window, and sets it to zero outside.
-
-    It selects and does not multiply, so the result is +0 outside even over a NaN.
+    """Sets each mask to zero outside its window, an integer rectangle of pixels.
 
     Args:
-        masks: `[..., n, h, w]` of any dtype. They may be traced and differentiated.
-        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
-            traced. A window holds the pixels with `x1 <= x < x2` and `y1 <= y < y2`.
+        masks: `[..., n, h, w]` of any dtype.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. A window holds
+            the pixels with `x1 <= x < x2` and `y1 <= y < y2`.
         layout: `"NHW"`, or `"HWN"` for masks of shape `[..., h, w, n]`.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
@@ -47,10 +45,17 @@ def crop_windows(
     Returns:
         An array with the shape and the dtype of `masks`.
 
+    Notes:
+        - The function selects pixels and does not multiply them, so the result outside a window is
+          +0 even where the mask is NaN.
+        - It is differentiable in `masks`.
+
     Examples:
         >>> print(jaxops.crop_windows(jnp.ones((1, 2, 4), int), [[1, 0, 3, 1]]))
         [[[0 1 1 0]
           [0 0 0 0]]]
+        >>> print(jaxops.crop_windows(jnp.full((1, 1, 4), jnp.nan), [[1, 0, 3, 1]]))
+        [[[ 0. nan nan  0.]]]
     """
     caller = "crop_windows"
     layout = _arguments.choice(caller, "layout", layout, LAYOUTS)
@@ -73,15 +78,21 @@ def crop(
     """Sets each mask to zero outside its box, as YOLACT's `crop` does.
 
     Args:
-        masks: `[..., h, w, n]` of any dtype. They may be traced and differentiated.
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, where 0 to 1 spans the image. Corners
-            may come in either order. Boxes may be traced, and get a zero gradient.
-        padding: Pixels to add on each side of a box, a scalar that may be traced.
+        masks: `[..., h, w, n]` of any dtype.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, where 0 to 1 spans the image. The
+            corners may come in either order.
+        padding: The number of pixels to add on each side of a box, a scalar that may be traced.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
         An array with the shape and the dtype of `masks`.
+
+    Notes:
+        - This is `crop_windows` with `layout="HWN"` and the windows
+          `box_windows(boxes, (h, w), normalized=True, padding=padding, sort=True)`. The result
+          outside a box is therefore +0 even where the mask is NaN.
+        - The function is differentiable in `masks`. Boxes get a zero gradient.
 
     Examples:
         >>> boxes = [[0.25, 0.0, 0.75, 0.5]]

@@ -107,36 +107,53 @@ def decode_masks(
 ) -> jax.Array | RunLengths:
     """Turns a mask head's prototypes and coefficients into binary masks at the size of the image.
 
-    The logits `protos @ coeffs[i]`, which must be finite, are activated, resized bilinearly,
-    cropped to their windows and compared with a threshold. The resized floats are never stored.
+    It activates the logits `protos @ coeffs[i]`, resizes them bilinearly, crops them to their
+    windows and compares them with a threshold. The resized floats are never stored. The function is
+    not differentiable.
 
     Args:
-        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16. They may be
-            traced.
-        coeffs: Each instance's coefficients, `[..., n, k]` floats. They may be traced.
-        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
-            traced.
+        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16.
+        coeffs: Each instance's coefficients, `[..., n, k]` in one of the same dtypes.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives.
         size: The static `(H, W)` of the result.
-        crop: `"after"` crops the resized masks, with windows in output pixels. `"before"` crops
-            first, with windows in prototype pixels.
+        crop: `"after"` crops the masks after the resize, with windows in pixels of the output.
+            `"before"` crops them first, with windows in pixels of the prototypes.
         activation: None for the logits, or `"sigmoid"`.
         threshold: A static number that a pixel must exceed. The default is 0, or 0.5 with the
-            sigmoid.
+            sigmoid. With `crop="before"` it must not be negative.
         source: The xyxy rectangle of the prototype grid to stretch over the output, such as the
-            content of a letterbox. It is `[..., 4]` or `[4]`, and may be traced. None means the
-            whole grid.
+            part that a letterboxed image fills. It is `[..., 4]` or `[4]`, and may be traced. None
+            means the whole grid.
         image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
             traced. The masks then have that size, and lie in the top-left corner of `size`.
-        output: `"bool"`, `"packed"`, `"labels"` or `"rle"`, which chooses the form of the result.
-        max_runs: With `output="rle"`, the static capacity for each mask's runs. The default is `8 *
-            W + 1`.
+        output: The form of the result: `"bool"`, `"packed"`, `"labels"` or `"rle"`.
+        max_runs: With `output="rle"`, the static capacity for each mask's runs. The default is
+            `8 * W + 1`.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        For `"bool"`, the masks `[..., n, H, W]`. For `"packed"`, `numpy.packbits` of those along
-        `W`. For `"labels"`, int32 `[..., H, W]` that holds 1 + the lowest instance that covers each
-        pixel, or 0. For `"rle"`, a `RunLengths`.
+        The masks, in the form that `output` names.
+
+        - `"bool"` gives the masks as bool `[..., n, H, W]`.
+        - `"packed"` gives `numpy.packbits` of those masks along `W`, as uint8.
+        - `"labels"` gives int32 `[..., H, W]`. A pixel holds 1 plus the lowest index of an instance
+          that covers it, or 0 if none does.
+        - `"rle"` gives a `RunLengths`.
+
+    Notes:
+        - The resize is bilinear, with half-pixel centres, clamped edges and no antialiasing.
+        - With `crop="after"`, the mask of the logits `z` is `resize(activation(z)) > threshold`
+          inside the window, and false outside.
+        - With `crop="before"`, `activation(z)` is set to zero outside the window, and is then
+          resized and compared with the threshold.
+        - With a `source` of `(x1, y1, x2, y2)`, output column `X` samples the prototypes at
+          `x1 + (X + 0.5) * (x2 - x1) / W - 0.5`. That position is clamped to
+          `[floor(x1), ceil(x2) - 1]` and to the grid. Rows follow the same rule. A rectangle that
+          is not finite gives empty masks.
+        - Decoding is defined for finite logits. With no activation, an infinite logit of either
+          sign becomes NaN in the resize, and the pixels that sample it are false. The sigmoid turns
+          such a logit into 0 or 1 before the resize.
 
     Examples:
         >>> protos, coeffs = jnp.array([[[1.0], [-1.0]]]), jnp.array([[1.0], [-1.0]])

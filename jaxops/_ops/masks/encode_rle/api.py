@@ -22,10 +22,10 @@ def encode_rle(
     max_runs: Integer | None = None,
     implementation: Implementation | None = None,
 ) -> RunLengths:
-    """Encodes binary masks as run lengths, in the order that COCO uses.
+    """Run-length encodes binary masks, in the order that COCO uses.
 
     Args:
-        masks: `[..., n, H, W]` bool or integers, in which nonzero is set. They may be traced.
+        masks: `[..., n, H, W]` bool or integers. Every nonzero pixel belongs to the mask.
         image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
             traced. Only that top-left corner of each mask is encoded.
         max_runs: The static capacity for each mask's runs. The default is `8 * W + 1`.
@@ -33,7 +33,7 @@ def encode_rle(
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        A `RunLengths`, whose `to_coco()` gives COCO's strings.
+        A `RunLengths`. `RunLengths.to_coco` turns it into COCO's strings.
 
     Examples:
         >>> jaxops.encode_rle(jnp.eye(3, dtype=bool)[None]).to_coco()

@@ -28,25 +28,25 @@ def assemble_masks(
     layout: Layout = "NHW",
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Builds each instance's mask from prototypes, and computes it only inside the instance's
-    window.
+    """Builds each instance's mask from prototypes and coefficients, cropped to its window.
 
-    Mask `i` is `activation(protos @ coeffs[i])` inside window `i`, and zero outside. It is
-    differentiable in `protos` and `coeffs`.
+    Mask `i` is `activation(protos @ coeffs[i])` inside window `i`, and zero outside. The function
+    is differentiable in `protos` and `coeffs`, and the kernels compute only the pixels inside the
+    windows.
 
     Args:
-        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16. They may be
-            traced.
-        coeffs: Each instance's coefficients, `[..., n, k]` floats. They may be traced.
-        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
-            traced.
+        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16.
+        coeffs: Each instance's coefficients, `[..., n, k]` in one of the same dtypes.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They are in
+            pixels of the prototypes.
         activation: None for the logits, or `"sigmoid"`.
         layout: `"NHW"` or `"HWN"`, the order of the result's last three axes.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`, in the dtype of the inputs.
+        `[..., n, h, w]`, or `[..., h, w, n]` with `layout="HWN"`. Its dtype is the one that
+        `protos` and `coeffs` promote to.
 
     Examples:
         >>> protos, coeffs = jnp.ones((2, 3, 2)), jnp.array([[1.0, 2.0]])
@@ -134,28 +134,39 @@ def mask_bce(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Sums the binary cross-entropy of each instance's mask over the instance's window.
+    """Computes the mask loss of YOLACT and YOLO-seg: binary cross-entropy inside each window.
 
-    This is the mask loss of YOLACT and YOLO-seg. A pixel adds `softplus(z) - t * z`, where `z` is
-    `protos @ coeffs[i]` and `t` is the target. The masks are never stored. It is differentiable in
-    `protos` and `coeffs`.
+    The masks are never stored. The loss is differentiable in `protos` and `coeffs`, and targets get
+    a zero gradient.
 
     Args:
-        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16. They may be
-            traced.
-        coeffs: Each instance's coefficients, `[..., n, k]` floats. They may be traced.
-        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They may be
-            traced. An empty window adds nothing.
-        targets: An integer id map `[..., h, w]`, for which `t` is `targets == target_index[i]`. Or
-            planes `[..., m, h, w]` with values from 0 to 1, for which `t` is
-            `targets[target_index[i]]`. They may be traced, and get a zero gradient.
-        target_index: `[..., n]` integers, which may be traced. An id map needs them. With planes,
-            None means plane `i`, and an index out of range means a target of zeros.
+        protos: The prototypes, `[..., h, w, k]` float32, float64, bfloat16 or float16.
+        coeffs: Each instance's coefficients, `[..., n, k]` in one of the same dtypes.
+        windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They are in
+            pixels of the prototypes. An instance with an empty window has a loss of 0.
+        targets: The ground truth, in one of two forms. An id map is integers `[..., h, w]` that
+            name the object at each pixel. Planes are one mask for each object, `[..., m, h, w]`
+            bool, uint8 or floats.
+        target_index: `[..., n]` integers that give each instance's id in the id map, or the index
+            of its plane. An id map requires them. With planes, None gives plane `i` to instance
+            `i`. For a single instance, one integer will do.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        `[..., n]` sums, in float32, or in float64 for inputs of that dtype.
+        `[..., n]`, the sum over each instance's window. It is float32, or float64 if `protos` or
+        `coeffs` is.
+
+    Notes:
+        - A pixel of instance `i` adds `softplus(z) - t * z`, where the logit `z` is
+          `protos @ coeffs[i]` and `t` is the target.
+        - With an id map, `t` is `targets == target_index[i]`.
+        - With planes, `t` is `targets[target_index[i]]`. An index out of range means a target of
+          zeros.
+        - Planes must hold values from 0 to 1, and soft values are allowed. The range is not
+          checked. Planes of 0 and 255 give a wrong loss, so pass `planes > 0` instead.
+        - The loss is numerically stable for any finite logit. An infinite logit gives infinity or
+          NaN.
 
     Examples:
         >>> protos, coeffs, ids = jnp.zeros((2, 3, 4)), jnp.ones((1, 4)), jnp.ones((2, 3), int)

@@ -64,27 +64,37 @@ def paste_masks(
     max_runs: Integer | None = None,
     implementation: Implementation | None = None,
 ) -> jax.Array | RunLengths:
-    """Stretches each small mask over its box and thresholds it, as detectron2 does for Mask R-CNN.
+    """Pastes each small mask of a Mask R-CNN head into its box, as a binary mask of the image.
+
+    It stretches each mask over its box and compares it with a threshold, as detectron2 does.
 
     Args:
-        masks: `[..., n, mh, mw]` probabilities. They may be traced.
-        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)` in output pixels. They may be traced. A
-            box that is empty or not finite gives an empty mask.
+        masks: `[..., n, mh, mw]` probabilities.
+        boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, in pixels of the output.
         size: The static `(H, W)` of the result.
-        threshold: A static positive number. A pixel is set where the bilinear sample, with zeros
-            beyond the mask's edge, is at least this.
+        threshold: A static positive number. A pixel is set where the stretched mask is greater than
+            or equal to it.
         image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
             traced. The masks then have that size, and lie in the top-left corner of `size`.
-        output: `"bool"`, `"packed"`, `"labels"` or `"rle"`, which chooses the form of the result.
-        max_runs: With `output="rle"`, the static capacity for each mask's runs. The default is `8 *
-            W + 1`.
+        output: The form of the result: `"bool"`, `"packed"`, `"labels"` or `"rle"`.
+        max_runs: With `output="rle"`, the static capacity for each mask's runs. The default is
+            `8 * W + 1`.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        For `"bool"`, the masks `[..., n, H, W]`. For `"packed"`, `numpy.packbits` of those along
-        `W`. For `"labels"`, int32 `[..., H, W]` that holds 1 + the lowest instance that covers each
-        pixel, or 0. For `"rle"`, a `RunLengths`.
+        The masks, in the form that `output` names.
+
+        - `"bool"` gives the masks as bool `[..., n, H, W]`.
+        - `"packed"` gives `numpy.packbits` of those masks along `W`, as uint8.
+        - `"labels"` gives int32 `[..., H, W]`. A pixel holds 1 plus the lowest index of an instance
+          that covers it, or 0 if none does.
+        - `"rle"` gives a `RunLengths`.
+
+    Notes:
+        - Output column `X` samples the mask at `(X + 0.5 - x1) / (x2 - x1) * mw - 0.5`, and rows
+          follow the same rule. Sampling is bilinear, with zeros beyond the mask's edge.
+        - A box that is empty, or whose sides are not finite, gives an empty mask.
 
     Examples:
         >>> print(jaxops.paste_masks(jnp.array([[[1.0, 0.0]]]), [[1, 0, 5, 1]], (1, 6)).astype(int))

@@ -135,32 +135,46 @@ def pad(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Pads an array, or removes elements where a pad is negative.
+    """Pads an array with a constant, or by reflecting, replicating or wrapping its elements.
 
-    A pad that is longer than its axis repeats, as in NumPy. With mixed signs on one axis,
-    `"circular"` removes first, and the other modes pad first.
+    A negative pad removes elements, as in PyTorch.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
-        pad: Static integers. A flat sequence is in PyTorch's order, last axis first. A `(before,
-            after)` pair for every axis is in NumPy's order. A dict maps axes to pairs. A lone
-            integer, or a single nested pair such as `((1, 2),)`, applies to every axis.
-        mode: `"constant"`, `"reflect"`, `"symmetric"`, `"replicate"` (or `"edge"`), or `"circular"`
-            (or `"wrap"`).
+        x: An array of any shape and dtype.
+        pad: The static number of elements to add on each side. A flat sequence is in PyTorch's
+            order, with the last axis first. A `(before, after)` pair for every axis is in NumPy's
+            order. A dict `{axis: (before, after)}` pads the axes that it names. A single integer,
+            or a single nested pair such as `((1, 2),)`, applies to every axis.
+        mode: `"constant"`, `"reflect"`, `"symmetric"`, `"replicate"` (also called `"edge"`) or
+            `"circular"` (also called `"wrap"`). The first example shows each one.
         value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
-            and differentiated. Only `"constant"` uses it.
+            and differentiated. Modes other than `"constant"` ignore it.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
         An array of the dtype of `x`, in which each axis is longer by `before + after`.
 
+    Notes:
+        - If a pad is longer than its axis, the pattern repeats, as in NumPy. Only `"constant"` can
+          extend an empty axis.
+        - If one axis has both a positive and a negative pad, `"circular"` removes elements first
+          and then pads. The other modes pad first.
+        - For modes other than `"constant"`, the gradient adds up the copies of each element in one
+          pass and in a fixed order. 16-bit floats are summed in float32. The kernels sum in float64
+          where an element may have more than 512 copies.
+
     Examples:
         >>> x = jnp.array([1, 2, 3, 4])
-        >>> print(jaxops.pad(x, (2, -1), value=9))
+        >>> for mode in ("constant", "reflect", "symmetric", "replicate", "circular"):
+        ...     print(jaxops.pad(x, (2, 2), mode), jaxops.pad(x, (-1, 2), mode), mode)
+        [0 0 1 2 3 4 0 0] [2 3 4 0 0] constant
+        [3 2 1 2 3 4 3 2] [2 3 4 3 2] reflect
+        [2 1 1 2 3 4 4 3] [2 3 4 4 3] symmetric
+        [1 1 1 2 3 4 4 4] [2 3 4 4 4] replicate
+        [3 4 1 2 3 4 1 2] [2 3 4 2 3] circular
+        >>> print(jaxops.pad(x, {-1: (2, -1)}, value=9))
         [9 9 1 2 3]
-        >>> print(jaxops.pad(x, {-1: (-2, 3)}, "reflect"))
-        [3 4 3 2 1]
     """
     x = _arguments.array("pad", "x", x)
     return _pad(
@@ -213,9 +227,9 @@ def constant_pad1d(
 
     Args:
         x: An array of any dtype, with the axes that `data_format` names. The batch axis may be
-            missing. It may be traced.
-        padding: One static integer for every side, or `[left, right]`, in either format. A negative
-            one removes elements.
+            missing.
+        padding: One static integer for both sides, or `[left, right]`. The order is the same in
+            both formats. A negative number removes elements.
         value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
             and differentiated.
         data_format: `"NCL"` for channels first, or `"NLC"` for channels last.
@@ -244,9 +258,9 @@ def constant_pad2d(
 
     Args:
         x: An array of any dtype, with the axes that `data_format` names. The batch axis may be
-            missing. It may be traced.
-        padding: One static integer for every side, or `[left, right, top, bottom]`, in either
-            format. A negative one removes elements.
+            missing.
+        padding: One static integer for every side, or `[left, right, top, bottom]`. The order is
+            the same in both formats. A negative number removes elements.
         value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
             and differentiated.
         data_format: `"NCHW"` for channels first, or `"NHWC"` for channels last.
@@ -275,9 +289,9 @@ def constant_pad3d(
 
     Args:
         x: An array of any dtype, with the axes that `data_format` names. The batch axis may be
-            missing. It may be traced.
-        padding: One static integer for every side, or `[left, right, top, bottom, front, back]`, in
-            either format. A negative one removes elements.
+            missing.
+        padding: One static integer for every side, or `[left, right, top, bottom, front, back]`.
+            The order is the same in both formats. A negative number removes elements.
         value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
             and differentiated.
         data_format: `"NCDHW"` for channels first, or `"NDHWC"` for channels last.

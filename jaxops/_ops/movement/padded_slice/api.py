@@ -68,25 +68,34 @@ def padded_slice(
     value: ArrayLike = 0,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Takes a slice of a fixed size at a traced position, and pads whatever lies outside the array.
+    """Takes a patch of a fixed size at a traced position, and pads what lies outside the array.
 
-    `lax.dynamic_slice` would shift such a slice back inside. Under `vmap`, an array that the batch
-    elements share is not copied.
+    The result is a slice of `x` as if `x` were padded without end. `lax.dynamic_slice` would
+    instead shift the slice back inside the array.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
-        starts: An integer for each sliced axis, which may be traced. A negative start lies before
-            the first element.
+        x: An array of any shape and dtype.
+        starts: An integer for each sliced axis, which may be traced. A negative start does not
+            count from the end: -2 lies two elements before the first.
         sizes: The static length of the slice along each sliced axis.
         axes: The static axes to slice. None means the last `len(sizes)` axes.
         mode: How the array continues beyond its edges. The choices are those of `pad`.
         value: The scalar to fill with, which is cast to the dtype of `x`. It may be traced, batched
-            and differentiated. Only `"constant"` uses it.
+            and differentiated. Modes other than `"constant"` ignore it.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
         An array of the dtype of `x`, with `sizes` along `axes`.
+
+    Notes:
+        - Use `vmap` to take many patches. Each batch element may have its own starts, and an `x`
+          that the batch elements share is not copied.
+        - The gradient of a shared `x` costs about as much as one pass over `x` and the patches. The
+          `"xla"` form of that gradient is a scatter, which adds overlapping patches one by one in
+          float32.
+        - `jax_enable_x64` is needed if twice the length of a sliced axis, plus the slice's size,
+          reaches 2^31. That includes every axis of 2^30 elements or more.
 
     Examples:
         >>> print(jaxops.padded_slice(jnp.arange(10), 8, 4))

@@ -102,24 +102,25 @@ def strided_slice(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array | list[jax.Array]:
-    """Takes the slice `starts[i]:ends[i]:strides[i]` of each axis `axes[i]`, by Python's rules.
+    """Slices the given axes of an array, with static starts, ends and strides.
 
+    It takes `starts[i]:ends[i]:strides[i]` of each axis `axes[i]`, by Python's rules for slices.
     For starts that are traced, use `padded_slice`.
 
     Args:
-        x: An array of any shape and dtype. It may be traced. It may also be a list or tuple of
-            arrays of any shapes (Paddle's tensor array), which is sliced with `axes=[0]`.
+        x: An array of any shape and dtype. It may also be a list or tuple of arrays of any shapes
+            (Paddle's tensor array), which is sliced with `axes=[0]`.
         axes: The distinct axes to slice, which are static and may be negative.
-        starts: A static integer or None for each of `axes`, as in a Python slice. A lone None
-            serves for every axis.
-        ends: Where each slice stops, in the same form.
-        strides: Each slice's step, in the same form. It may be negative, but not zero.
+        starts: Where the slice starts on each of `axes`: a static integer of any size, or None, as
+            in a Python slice. A single None stands for every axis.
+        ends: Where the slice stops, in the same form.
+        strides: The slice's steps, in the same form. A step may be negative, but not zero.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        The selected elements, with the rank and the dtype of `x`. For a list of arrays, a list of
-        the selected arrays.
+        The selected elements, with the rank and the dtype of `x`. If `x` is a list or tuple of
+        arrays, the result is a list of the selected arrays.
 
     Examples:
         >>> print(jaxops.strided_slice(jnp.arange(6), [0], [None], [-100], [-2]))
@@ -143,12 +144,12 @@ def strided_slice(
 def slice(
     x: ArrayLike, slice_tup_list: Slices, *, implementation: Implementation | None = None
 ) -> jax.Array:
-    """Takes a slice of each leading axis, as OneFlow's `slice` does.
+    """Slices the leading axes of an array, as OneFlow's `slice` does.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
+        x: An array of any shape and dtype.
         slice_tup_list: A static `(start, stop, step)` or Python `slice` for each leading axis.
-            Later axes stay whole.
+            Later axes stay whole. A `range` is refused.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
@@ -197,19 +198,19 @@ def slice_update(
     *,
     implementation: Implementation | None = None,
 ) -> jax.Array:
-    """Returns an array with one of its slices replaced, as `x[...] = value` would leave it.
+    """Replaces a slice of an array, as `x.at[start:end:stride].set(value)` does.
 
     It is differentiable in both `x` and `value`, and works in place when `x` is donated.
 
     Args:
-        x: An array of any shape and dtype. It may be traced.
+        x: An array of any shape and dtype.
         value: An array, a number or a nested list, which is broadcast to the slice's shape and cast
             to the dtype of `x`. It may be traced.
         axes: The distinct axes to slice, which are static and may be negative.
-        starts: A static integer or None for each of `axes`, as in a Python slice. A lone None
-            serves for every axis.
-        ends: Where each slice stops, in the same form.
-        strides: Each slice's step, in the same form. It may be negative, but not zero.
+        starts: Where the slice starts on each of `axes`: a static integer of any size, or None, as
+            in a Python slice. A single None stands for every axis.
+        ends: Where the slice stops, in the same form.
+        strides: The slice's steps, in the same form. A step may be negative, but not zero.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
@@ -219,6 +220,8 @@ def slice_update(
     Examples:
         >>> print(jaxops.slice_update(jnp.zeros(5, int), jnp.array([1, 2, 3]), 0, None, None, -2))
         [3 0 2 0 1]
+        >>> print(jaxops.slice_update(jnp.arange(10), -1, 0, 1, None, 4))
+        [ 0 -1  2  3  4 -1  6  7  8 -1]
     """
     caller = "slice_update"
     x = _arguments.array(caller, "x", x)
