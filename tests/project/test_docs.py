@@ -12,6 +12,7 @@ import pytest
 
 import jaxops
 from benchmarks import publish
+from scripts import api_page
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,7 +20,13 @@ FUNCTIONS = [name for name in jaxops.__all__ if name != "__version__"]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    """Leaves out the copies of docstrings, whose examples are tested at their source."""
+    text = api_page.SECTIONS.sub("", page.read_text())
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    return [api_page.anchor(title) for title in re.findall(r"(?m)^#+ (.*)", page.read_text())]
 
 
 def recipes_of(name):
@@ -67,9 +74,20 @@ def test_page(page):
     run_session("\n".join(blocks(page, "pycon")), page.name)
 
 
-def test_the_reference_has_every_function():
-    reference = (ROOT / "docs/api.md").read_text()
-    assert [name for name in FUNCTIONS if f"`{name}(" not in reference] == []
+def test_the_reference_has_one_section_for_each_public_name():
+    listed = api_page.names_on(api_page.PAGE.read_text())
+    assert sorted(listed) == sorted(FUNCTIONS + METHODS), "name each in one marker of docs/api.md"
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    text = api_page.PAGE.read_text()
+    is_current = text == api_page.with_docstrings(text)  # pytest is slow to compare long strings
+    assert api_page.CONTENTS.search(text) and is_current, "run `python -m scripts.api_page`"
+
+
+def test_no_heading_of_the_reference_takes_the_anchor_of_another():
+    found = anchors(api_page.PAGE)
+    assert [anchor for anchor in found if found.count(anchor) > 1] == []
 
 
 @pytest.mark.parametrize("page", publish.PAGES, ids=lambda p: p.name)
@@ -94,13 +112,9 @@ def test_links_lead_somewhere():
 
 
 def test_links_to_sections_find_them():
-    def sections(page):
-        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
-
     links = [
         (page.parent / path if path else page, section)
         for page in PAGES
         for path, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
     ]
-    assert links and [link for link in links if link[1] not in sections(link[0])] == []
+    assert links and [link for link in links if link[1] not in anchors(link[0])] == []
