@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import operator
 import re
 import typing
 
@@ -9,7 +10,7 @@ import pytest
 
 import jaxops
 from jaxops._ops.masks.canvas import OUTPUTS
-from tests.project.test_docs import FUNCTIONS, PAGES, blocks
+from tests.project.test_docs import FUNCTIONS, METHODS, PAGES, blocks
 from tests.support import ROOT, run_python
 
 IMPORTS = "import jax, jax.numpy as jnp, numpy as np, jaxops\n"
@@ -55,8 +56,9 @@ def session_source(text):
 def scripts():
     yield "wrong", ARRAYS + "\n".join(WRONG)
     yield "right", ARRAYS + RIGHT
-    for name in FUNCTIONS:
-        yield f"docstring_{name}", IMPORTS + session_source(getattr(jaxops, name).__doc__)
+    for name in FUNCTIONS + METHODS:
+        docstring = operator.attrgetter(name)(jaxops).__doc__
+        yield "docstring_" + name.replace(".", "_"), IMPORTS + session_source(docstring)
     for page in PAGES:
         source = "".join(blocks(page, "python") + list(map(session_source, blocks(page, "pycon"))))
         yield "page_" + page.stem.replace("-", "_"), IMPORTS + source
