@@ -53,6 +53,10 @@ def test_torchvisions_cases(implementation, case):
         ((21, 64), 24, 8, (5, 4), 0, True, "bfloat16"),
         ((9, 9), 7, 5, (20, 18), 2, False, "float16"),
         ((6, 5), 2, 3, (1, 1), 256, True, "float32"),
+        # Pixels of 1 KiB or more are summed in one step, unless the box has many samples.
+        ((40, 52), 256, 9, (7, 7), 2, True, "float32"),
+        ((90, 12), 128, 6, (3, 4), 0, False, "float64"),
+        ((9, 11), 512, 4, (18, 3), 1, True, "bfloat16"),
     ],
 )
 def test_a_pyramid_matches_numpy(
@@ -88,7 +92,9 @@ def test_a_pyramid_matches_numpy(
         assert np.vdot(np.float64(pooled), cotangent) == pytest.approx(back, rel=tolerance)
 
 
-@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint8", 32), ("bool", 1)])
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [("uint8", 3), ("uint8", 32), ("uint8", 1024), ("bool", 1)]
+)
 def test_bytes_give_float32(implementation, dtype, channels):
     rng = np.random.default_rng(0)
     image = rng.integers(0, 2 if dtype == "bool" else 256, (50, 61, channels)).astype(dtype)
@@ -241,7 +247,7 @@ def test_gradients_have_the_same_bits_on_any_number_of_threads():
 import hashlib, jax, jaxops, numpy as np
 from tests.detection.test_roi_align import random_boxes, with_transpose
 rng, digest = np.random.default_rng(0), hashlib.sha256()
-for channels in (1, 3, 67):
+for channels in (1, 3, 67, 256):
     boxes, features = random_boxes(rng, (300,), (120, 150)), np.zeros((120, 150, channels), "f")
     cotangent = rng.standard_normal((300, 9, 9, channels), "f")
     _, gradient = with_transpose(lambda f: jaxops.roi_align(f, boxes, 9), features, cotangent)

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/kernels.h"
+#include "cpu/kernels/roi_align/pixel_blender.h"
 #include "cpu/kernels/roi_align/resampler.h"
 #include "cpu/support/bytes.h"
 
@@ -39,7 +40,7 @@ class Pooler {
   using Real = Sum<Pooled>;
 
   Pooler(const RoiPlan& plan, const std::vector<Visit>& order)
-      : plan_(plan), order_(order), resampler_(plan.channels) {}
+      : plan_(plan), order_(order), resampler_(plan.channels), blender_(plan.channels) {}
 
   void run(int64_t task) {
     const int64_t parts = ceil_div(plan_.bin_rows, kTaskRows), box = order_[task / parts].box;
@@ -52,15 +53,21 @@ class Pooler {
       return zero_bytes(pooled + first * length, (bins.end - first) * length * sizeof(Pooled));
     }
     const RoiLevel& map = plan_.levels[level];
+    const RoiAxis down = plan_.axis_of<Real>(box, map, 1),
+                  across = plan_.axis_of<Real>(box, map, 0);
+    const bool in_one_step = blender_.suits(down, across);
     if (std::exchange(box_, box) != box) {
-      resampler_.columns.set_to_bins(plan_.axis_of<Real>(box, map, 0), {0, plan_.bin_columns}, 0,
-                                     map.width);
-      resampler_.lay_out();
+      resampler_.columns.set_to_bins(across, {0, plan_.bin_columns}, 0, map.width);
+      if (!in_one_step) resampler_.lay_out();
     }
-    rows_.set_to_bins(plan_.axis_of<Real>(box, map, 1), bins, 0, map.height);
+    rows_.set_to_bins(down, bins, 0, map.height);
     const int64_t pitch = map.width * plan_.channels, image = map.height * pitch;
     const T* data = static_cast<const T*>(map.data);
     const int64_t own = box / plan_.count * plan_.stack + plan_.place_in_stack(box);
+    if (in_one_step) {
+      return blender_.template apply<false>(data + own * image, pitch, rows_, resampler_.columns,
+                                            pooled + first * length, length);
+    }
     resampler_.apply(data + own * image, pitch, data + plan_.batch * plan_.stack * image, rows_,
                      [&](int64_t row, const Vec<Real>* values) {
                        if (values) return store_elements(pooled + row * length, values, length);
@@ -72,6 +79,7 @@ class Pooler {
   const RoiPlan& plan_;
   const std::vector<Visit>& order_;
   Resampler<Real> resampler_;
+  PixelBlender<T> blender_;
   Weights<Real> rows_;
   int64_t box_ = -1;  // whose columns the resampler has
 };

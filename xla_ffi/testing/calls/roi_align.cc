@@ -8,7 +8,8 @@ Case roi_case(Random& random) {
   const Shape batch = random_batch(random);
   const int64_t n = length(random, one_in(random, 10) ? 140 : 5), most = n > 5 ? 5 : 40;
   const int64_t channels =
-      pick<int64_t>(random, {1, 3, 4 * length(random, 70), length(random, 40)});
+      one_in(random, 8) ? pick<int64_t>(random, {128, 256, 512, 1024})
+                        : pick<int64_t>(random, {1, 3, 4 * length(random, 70), length(random, 40)});
   const int64_t side = channels > 40 ? 12 : 70,
                 bins = channels > 8 ? lesser<int64_t>(most, 7) : most;
   const bool is_bytes = !is_transpose && one_in(random, 4);

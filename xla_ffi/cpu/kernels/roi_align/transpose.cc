@@ -1,6 +1,7 @@
 // The transpose of pooling. A task is one tile of one map, which sums the boxes that reach it in
 // their order, and is then written once. No sum depends on where the tiles' edges are.
 #include "cpu/kernels.h"
+#include "cpu/kernels/roi_align/pixel_blender.h"
 #include "cpu/kernels/roi_align/resampler.h"
 #include "cpu/support/bytes.h"
 
@@ -77,7 +78,7 @@ class Spreader {
   using Real = Sum<T>;
 
   Spreader(const RoiPlan& plan, const std::vector<Tile>& tiles)
-      : plan_(plan), tiles_(tiles), resampler_(plan.channels) {}
+      : plan_(plan), tiles_(tiles), resampler_(plan.channels), blender_(plan.channels) {}
 
   void run(int64_t task) {
     const Tile& tile = tiles_[task];
@@ -142,20 +143,30 @@ class Spreader {
 
   void add(int64_t box, const RoiLevel& map, Window tile) {
     Weights<Real>& columns = resampler_.columns;
-    set_to_pixels(rows_, plan_.axis_of<Real>(box, map, 1), tile.y1, tile.y2);
+    const RoiAxis down = plan_.axis_of<Real>(box, map, 1),
+                  across = plan_.axis_of<Real>(box, map, 0);
+    set_to_pixels(rows_, down, tile.y1, tile.y2);
     if (rows_.terms.empty()) return;
-    set_to_pixels(columns, plan_.axis_of<Real>(box, map, 0), tile.x1, tile.x2);
-    resampler_.lay_out();
+    set_to_pixels(columns, across, tile.x1, tile.x2);
+    if (columns.terms.empty()) return;
+    const T* pooled = static_cast<const T*>(plan_.pooled);
+    const T* bins = pooled + box * plan_.pooled_per_box();
+    const int64_t bins_pitch = plan_.bin_columns * plan_.channels;
     const int64_t offset = (columns.first_line - tile.x1) * plan_.channels;
+    const auto row_of_sums = [&](int64_t y) {
+      return reinterpret_cast<Real*>(sums_.data() + (y - tile.y1) * pitch_) + offset;
+    };
+    if (blender_.suits(down, across)) {
+      return blender_.template apply<true>(bins, bins_pitch, rows_, columns,
+                                           row_of_sums(rows_.first_line), pitch_ * lanes);
+    }
+    resampler_.lay_out();
     const int64_t whole = columns.lines() * plan_.channels / lanes;
     const Mask<Real> rest = lanes_between<Real>(0, columns.lines() * plan_.channels % lanes);
-    const T* pooled = static_cast<const T*>(plan_.pooled);
-    resampler_.apply(pooled + box * plan_.pooled_per_box(), plan_.bin_columns * plan_.channels,
-                     pooled + plan_.batch * plan_.count * plan_.pooled_per_box(), rows_,
-                     [&](int64_t y, const Vec<Real>* values) {
+    resampler_.apply(bins, bins_pitch, pooled + plan_.batch * plan_.count * plan_.pooled_per_box(),
+                     rows_, [&](int64_t y, const Vec<Real>* values) {
                        if (!values) return;
-                       Real* to =
-                           reinterpret_cast<Real*>(sums_.data() + (y - tile.y1) * pitch_) + offset;
+                       Real* to = row_of_sums(y);
                        for (int64_t v = 0; v < whole; ++v, to += lanes) {
                          store(to, load<Vec<Real>>(to) + values[v]);
                        }
@@ -166,6 +177,7 @@ class Spreader {
   const RoiPlan& plan_;
   const std::vector<Tile>& tiles_;
   Resampler<Real> resampler_;
+  PixelBlender<T> blender_;
   Weights<Real> by_bin_, rows_;
   std::vector<Vec<Real>> sums_;
   int64_t pitch_ = 0;  // of `sums_`
