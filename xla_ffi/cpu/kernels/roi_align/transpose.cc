@@ -35,10 +35,21 @@ std::pair<int32_t, int32_t> tile_sides(const RoiPlan& plan, const Pool& pool) {
   return {clip<int64_t>(pixels / columns, 1, greater<int64_t>(shared, 8)), columns};
 }
 
+// Along one axis, which of the bands of `side` pixels that meet [low, high) the box may read.
+template <class Real>
+void list_bands(const RoiPlan& plan, int64_t box, int axis, int32_t low, int32_t high, int32_t side,
+                std::vector<int32_t>& bands) {
+  bands.clear();
+  for (int32_t band = low / side; band * side < high; ++band) {
+    if (!plan.skips<Real>(box, axis, band * side, (band + 1) * side)) bands.push_back(band);
+  }
+}
+
 template <class Real>
 std::vector<Tile> binned_tiles(const RoiPlan& plan, const Pool& pool) {
   const auto [rows, columns] = tile_sides<Real>(plan, pool);
   std::vector<Tile> tiles;
+  std::vector<int32_t> tile_rows, tile_columns;
   for (int64_t image = 0; image < plan.batch; ++image) {
     int64_t first_tile[kMaxLevels];
     for (int level = 0; level < plan.level_count; ++level) {
@@ -60,12 +71,10 @@ std::vector<Tile> binned_tiles(const RoiPlan& plan, const Pool& pool) {
       const int64_t across = ceil_div(plan.levels[level].width, columns);
       const int64_t down = ceil_div(plan.levels[level].height, rows);
       Tile* own = &tiles[first_tile[level] + plan.place_in_stack(box) * down * across];
-      for (int32_t y = reach.y1 / rows; y * rows < reach.y2; ++y) {
-        if (plan.skips<Real>(box, 1, y * rows, (y + 1) * rows)) continue;
-        for (int32_t x = reach.x1 / columns; x * columns < reach.x2; ++x) {
-          if (plan.skips<Real>(box, 0, x * columns, (x + 1) * columns)) continue;
-          own[y * across + x].boxes.push_back(box);
-        }
+      list_bands<Real>(plan, box, 1, reach.y1, reach.y2, rows, tile_rows);
+      list_bands<Real>(plan, box, 0, reach.x1, reach.x2, columns, tile_columns);
+      for (const int32_t y : tile_rows) {
+        for (const int32_t x : tile_columns) own[y * across + x].boxes.push_back(box);
       }
     }
   }
@@ -90,7 +99,9 @@ class Spreader {
       sums_.resize(greater<size_t>(sums_.size(), (y2 - y1) * pitch_));
       zero_bytes(sums_.data(), (y2 - y1) * pitch_ * kVectorBytes);
     }
-    for (const int64_t box : tile.boxes) {
+    for (size_t i = 0; i < tile.boxes.size(); ++i) {
+      const int64_t box = tile.boxes[i];
+      if (i + kBoxesAhead < tile.boxes.size()) prefetch_bins(tile.boxes[i + kBoxesAhead]);
       const bool is_sparse = plan_.is_sparse<Real>(box, 0) || plan_.is_sparse<Real>(box, 1);
       is_sparse ? add_tap_by_tap(box, map, tile.window) : add(box, map, tile.window);
     }
@@ -104,6 +115,14 @@ class Spreader {
 
  private:
   static constexpr int lanes = kLanes<Real>;
+
+  // A box with few bins is done before the processor's own prefetcher would have noticed it.
+  static constexpr int kBoxesAhead = 4, kBytesAhead = 512;
+
+  void prefetch_bins(int64_t box) const {
+    const int64_t bytes = plan_.pooled_per_box() * sizeof(T);
+    prefetch_bytes(plan_.pooled, box * bytes, lesser<int64_t>(bytes, kBytesAhead));
+  }
 
   // A line for each pixel in [low, high) from the first that the box reads to the last.
   void set_to_pixels(Weights<Real>& weights, const RoiAxis& axis, int32_t low, int32_t high) {
