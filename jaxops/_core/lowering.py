@@ -73,7 +73,7 @@ def _choose_call(
 ) -> CustomCall | None:
     if implementation == "xla":
         return None
-    if implementation == "auto" and not auto.takes_kernel(forms.name, platform, ctx.avals_out[0]):
+    if implementation == "auto" and forms.name in auto.ONLY_COPY:
         return None
     call: CustomCall | str = "this platform, only CPU and CUDA"
     if platform:

@@ -37,28 +37,34 @@ def test_auto_takes_the_kernels_that_skip_work_and_fuses_small_copies(entry):
     assert not under_auto(entry.function, *entry.arguments(), platform="tpu")
 
 
-def test_auto_goes_by_size():
-    def crop(masks):
-        return jaxops.crop_windows(masks, [[0, 0, 9, 9]])
-
-    least = auto.KERNEL_FROM["crop_windows"]["cpu"]
-    assert under_auto(crop, jax.ShapeDtypeStruct((1, 1, least), "uint8")) == ["jaxops_crop_v1"]
-    assert not under_auto(crop, jax.ShapeDtypeStruct((1, 1, least - 1), "uint8"))
-    assert not under_auto(crop, jax.ShapeDtypeStruct((1, 8, least), "int4"))
-    assert not under_auto(lambda x: jaxops.pad(x, (1, 1)), jax.ShapeDtypeStruct((2**28,), "int8"))
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: jaxops.crop_windows(x, [[0, 0, 9, 9]]),
+        lambda x: jaxops.padded_slice(x, jnp.zeros(3, int), x.shape),
+        lambda x: jaxops.pad(x, (1, 1)),
+    ],
+    ids=["crop_windows", "padded_slice", "pad"],
+)
+def test_auto_fuses_large_copies_too(copy, platform):
+    large = jax.ShapeDtypeStruct((1, 2**14, 2**14), "uint8")
+    assert not under_auto(copy, large, platform=platform)
 
 
 def test_auto_with_a_symbolic_batch():
     def model(masks):
         windows = jnp.zeros((masks.shape[0], 4), int)
-        return jaxops.pad(jaxops.crop_windows(masks, windows), (1, 1))
+        padded = jaxops.pad(jaxops.crop_windows(masks, windows), (1, 1))
+        return jaxops.roi_align(padded[..., None], jnp.float32(windows[:, None]), 2)
 
     masks = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4, 4"), "float32")
     export = jax.export.export(
         jax.jit(model), platforms=["cpu"], disabled_checks=jaxops.export_checks()
     )
     with jaxops.use_implementation("auto"):
-        assert calls(export(masks).mlir_module()) == ["shape_assertion", "jaxops_crop_v1"]
+        found = calls(export(masks).mlir_module())
+    assert found == ["shape_assertion", "jaxops_roi_align_v1"]
 
 
 def test_an_eager_copy_has_nothing_to_fuse_with():
@@ -66,15 +72,10 @@ def test_an_eager_copy_has_nothing_to_fuse_with():
     assert jaxops.pad(jnp.ones(1, "int4"), (1, 0), implementation="auto").tolist() == [0, 1]
 
 
-def test_the_docs_show_the_table():
-    def shown(least):
-        return {0: "Always", auto.NEVER: "Never"}.get(least) or f"From {least // 1024} KiB"
-
+def test_the_docs_name_the_primitives_that_auto_fuses():
     page = (ROOT / "docs/performance.md").read_text()
-    rows = set(
-        re.findall(r"^\| `(\w+)` \| ([^|]+) \| (Never|Always|From [^|]+) \|$", page, re.MULTILINE)
-    )
-    assert rows == {(p, shown(k["cpu"]), shown(k["cuda"])) for p, k in auto.KERNEL_FROM.items()}
+    rows = re.findall(r"(?m)^\|[^|]+\|([^|]+)\| The `lax` form \|$", page)
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == auto.ONLY_COPY
 
 
 def test_a_context_may_be_entered_twice_and_from_another_thread():

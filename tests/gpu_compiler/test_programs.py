@@ -92,7 +92,7 @@ COPIES = {
     + [(name, True) for name in COPIES if name != "padded_slice"],
 )
 def test_auto_fuses_a_copy_with_its_neighbours(name, backward):
-    """The grounds of the CUDA column of the table for "auto"."""
+    """Why "auto" takes the `lax` form of a copy on CUDA too."""
     source = Type((8, 512, 512), "float32")
 
     def compiled(implementation):
