@@ -42,7 +42,7 @@ DIVIDING = tests/detection tests/masks/test_decode.py tests/masks/test_paste.py
 test-gpu-division: package host-cuda .venv/.test
 	$(PYTEST) --quick --gpu-division -k 'not ffi and not cuda_on_host' $(DIVIDING) $(ARGS)
 
-bench: package .venv/.bench
+bench: package counted-cuda .venv/.bench .venv/.train
 	$(BIN)/python -m benchmarks $(ARGS)
 
 NATIVE_SOURCES = $(shell find xla_ffi -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')

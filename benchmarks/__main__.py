@@ -22,7 +22,7 @@ import torch
 import torchvision
 
 import jaxops
-from benchmarks import floors, publish, report, timing
+from benchmarks import peers, publish, report, tables, timing, training
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
 from benchmarks.suites import SUITES
@@ -68,25 +68,33 @@ def _options() -> tuple[argparse.Namespace, Settings]:
 
 
 def _with_huge_pages_for(who: str, out: pathlib.Path) -> list[report.Row]:
-    """The headline rows, in a process of their own, since glibc reads its setting at start-up."""
+    """In a process of its own, since glibc reads its setting at start-up."""
     command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--out", str(out / who)]
-    command += ["--headline", "--suites", *publish.HEADLINE_SUITES]
+    command += ["--headline", "--suites", *tables.LARGE_RESULTS]
     if who == "neither":
         command.append("--no-huge-pages")
     tunables = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if who == "both" else {}
     print(f"\n# With huge pages for {who}", flush=True)
     subprocess.run(command, env=os.environ | tunables, check=True)
     results = json.loads((out / who / "results.json").read_text())
-    return [row for suite in publish.HEADLINE_SUITES for row in results[suite]]
+    return [row for suite in tables.LARGE_RESULTS for row in results[suite]]
+
+
+def _cuda_work(out: pathlib.Path) -> list[report.Row]:
+    """In a process of its own, since the counted kernels run on the host even if there is a GPU."""
+    command = [sys.executable, "-m", "benchmarks.cuda_work", str(out / "cuda_work.json")]
+    subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True)
+    return json.loads((out / "cuda_work.json").read_text())
 
 
 def main() -> None:
     options, settings = _options()
     if options.no_huge_pages:
         ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    usual = publish.HEADLINE_SUITES + publish.STEP_SUITES if options.headline else list(SUITES)
-    suites, is_whole = options.suites or usual, not (options.suites or options.match)
-    headlines = {name for line in publish.HEADLINES for name in (line.workload, line.step)}
+    in_readme = tables.OPERATIONS | tables.STEPS
+    suites = options.suites or list(in_readme if options.headline else SUITES)
+    is_whole = not (options.suites or options.match)
+    headlines = {name for names in in_readme.values() for name in names}
 
     def is_chosen(workload: timing.Workload) -> bool:
         matches = re.search(options.match, f"{workload.name}, {workload.detail}") is not None
@@ -102,15 +110,17 @@ def main() -> None:
 
     for suite in suites:
         chosen = filter(is_chosen, SUITES[suite](settings))
-        rows = [timing.measure(workload, options.seconds) for workload in chosen]
-        for row in rows:
-            row["floor_ms"] = floors.floor_ms(row["bytes_moved"], row["flops"])
+        rows = [timing.measure(workload, options.seconds, peers.fill) for workload in chosen]
         print(f"\n## {suite}\n{report.table(rows)}", flush=True)
         keep(suite, rows)
     if is_whole:
-        for who, name in publish.HUGE_PAGES.items():
+        for who, name in tables.HUGE_PAGES.items():
             keep(name, _with_huge_pages_for(who, options.out))
-        print("", publish.huge_pages(results), publish.headline(results), sep="\n\n")
+        for name in ("huge pages", "headline", "headline steps"):
+            print(f"\n{tables.TABLES[name](results)}", flush=True)
+    if is_whole and not options.headline:
+        keep("training", training.rows(options.out))
+        keep("cuda work", _cuda_work(options.out))
     print(f"Written to {options.out}")
 
 

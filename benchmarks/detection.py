@@ -35,7 +35,7 @@ def _nms(settings: Settings, name: str, operands: tuple[Any, ...], max_output: i
         return jaxops.nms(boxes, scores, max_output, **options).indices
 
     contenders = both_implementations(ours, *operands)
-    for label, form in [("jnp", plain.nms_by_loop), ("careful JAX", plain.nms_by_tiles)]:
+    for label, form in [("jnp", plain.nms_by_loop), ("hand-written", plain.nms_by_tiles)]:
         contenders[label] = jitted(functools.partial(form, max_output=max_output), *operands)
 
     def in_torch(boxes: Any, scores: Any, classes: Any) -> Any:
@@ -111,9 +111,8 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     yield Workload(
         "paste_masks, 100 of 28x28 to 640x640",
         both_implementations(functools.partial(jaxops.paste_masks, size=size), *operands)
-        | {"careful JAX": jitted(functools.partial(plain.paste, size=size), *operands)}
+        | {"hand-written": jitted(functools.partial(plain.paste, size=size), *operands)}
         | in_torch,
-        INSTANCES * INPUT**2,
         tolerance=1e-4,
     )
 
@@ -158,7 +157,7 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
     contenders = _to_strings(jaxops.encode_rle, masks) | {
         "pycocotools": Contender(lambda: _pycocotools(masks))
     }
-    yield Workload("encode_rle, 100 of 640x640", contenders, masks.size)
+    yield Workload("encode_rle, 100 of 640x640", contenders)
 
     # Smooth prototypes, in 64ths so that rounding decides no pixel.
     rng = np.random.default_rng(0)
@@ -192,7 +191,7 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
         lambda protos, coeffs, windows: plain.decode(protos[20:140], coeffs, windows, IMAGE),
     )
     yield Workload(
-        "YOLO-seg's output to COCO's strings",
+        "YOLO-seg's post-processing, without the network",
         _to_strings(functools.partial(_recipe, suppress, to_runs), raw, protos)
-        | {"careful JAX": _then(jitted(by_hand, raw, protos), _pycocotools)},
+        | {"hand-written": _then(jitted(by_hand, raw, protos), _pycocotools)},
     )

@@ -10,7 +10,7 @@ import numpy as np
 import jaxops
 from benchmarks.movement import transposed
 from benchmarks.peers import Settings, small_integers
-from benchmarks.timing import VARIANTS, Workload, all_implementations
+from benchmarks.timing import Workload, all_implementations
 
 SIDE = 64
 
@@ -30,8 +30,9 @@ def _copies(settings: Settings, count: int) -> dict[str, Callable[[jax.Array], j
     }
 
 
-def _sandwich(name: str, copy: Callable[..., Any], x: np.ndarray, **placement: Any) -> Workload:
-    return Workload(name, all_implementations(lambda x: jax.nn.relu(copy(2 * x)), x), **placement)
+def _sandwich(name: str, copy: Callable[..., Any], x: np.ndarray, size: str) -> Workload:
+    contenders = all_implementations(lambda x: jax.nn.relu(copy(2 * x)), x)
+    return Workload(f"f is {name}", contenders, detail=size)
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
@@ -39,8 +40,6 @@ def workloads(settings: Settings) -> Iterator[Workload]:
         x = small_integers(count, SIDE, SIDE)
         for name, copy in _copies(settings, count).items():
             size = f"{x.nbytes // 1024} KiB"
-            yield _sandwich(name, copy, x, detail=size)
+            yield _sandwich(name, copy, x, size)
             cotangent = small_integers(*jax.eval_shape(copy, x).shape)
-            yield _sandwich(
-                f"gradient of {name}", transposed(copy, x), cotangent, detail=size, group=VARIANTS
-            )
+            yield _sandwich(f"the gradient of {name}", transposed(copy, x), cotangent, size)

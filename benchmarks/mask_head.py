@@ -27,10 +27,6 @@ def _head(boxes: np.ndarray, k: int, dtype: str, side: int = SIDE) -> tuple[Any,
     return protos, coeffs, np.asarray(jaxops.box_windows(boxes, (side, side), normalized=True))
 
 
-def _area(windows: np.ndarray) -> int:
-    return int(np.prod(np.maximum(windows[..., 2:] - windows[..., :2], 0), -1).sum())
-
-
 def _tolerance(dtype: str) -> float:
     return 5e-2 if dtype == "bfloat16" else 1e-3
 
@@ -72,11 +68,11 @@ def loss(
         return jax.value_and_grad(total, (0, 1))
 
     contenders = both_implementations(step(lambda *a: jaxops.mask_bce(*a).sum()), *operands)
-    contenders["careful JAX"] = jitted(step(careful_loss), *operands)
+    contenders["hand-written"] = jitted(step(careful_loss), *operands)
     if peers:
         contenders |= peers.torch(_torch_loss, *operands)
-    name, moved = f"mask_bce with both gradients, batch {batch}", 2 * head[0].nbytes + ids.nbytes
-    return Workload(name, contenders, moved, 6 * k * _area(head[2]), _tolerance(dtype))
+    name = f"mask_bce with both gradients, batch {batch}"
+    return Workload(name, contenders, _tolerance(dtype))
 
 
 def assembly(
@@ -94,13 +90,10 @@ def assembly(
     contenders = both_implementations(
         functools.partial(jaxops.assemble_masks, activation="sigmoid"), *head
     )
-    contenders |= {"careful JAX": jitted(careful, *head)} | (
+    contenders |= {"hand-written": jitted(careful, *head)} | (
         peers.torch(in_torch, *head) if peers else {}
     )
-    moved = head[0].nbytes + INSTANCES * SIDE * SIDE * head[0].itemsize
-    return Workload(
-        "assemble_masks with sigmoid", contenders, moved, 2 * k * _area(head[2]), _tolerance(dtype)
-    )
+    return Workload("assemble_masks with sigmoid", contenders, _tolerance(dtype))
 
 
 def two_taps(planes: jax.Array, axis: int, outputs: int = OUTPUT) -> jax.Array:
@@ -138,15 +131,10 @@ def decoding(
     head, shape = _head(boxes, k, dtype, OUTPUT), (INSTANCES, OUTPUT, OUTPUT)
     options: Any = {"size": shape[1:], "output": "packed" if packed else "bool"}
     contenders = both_implementations(functools.partial(jaxops.decode_masks, **options), *head)
-    contenders["careful JAX"] = jitted(careful, *head)
+    contenders["hand-written"] = jitted(careful, *head)
     if peers:
         contenders |= peers.torch(in_torch, *head)
-    moved = head[0].nbytes + int(np.prod(shape)) // (8 if packed else 1)
-    name, flops = (
-        f"decode_masks to 640x640, {options['output']}",
-        (2 * k // 16 + 3) * _area(head[2]),
-    )
-    return Workload(name, contenders, moved, flops, _tolerance(dtype))
+    return Workload(f"decode_masks to 640x640, {options['output']}", contenders, _tolerance(dtype))
 
 
 # Each operation, with the batch that it is measured at.

@@ -1,4 +1,4 @@
-"""Whole training steps, where a custom call also costs the fusion that it blocks."""
+"""Both passes of small networks, where a custom call also costs the fusion that it blocks."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -78,19 +78,25 @@ def _scan_over_slices(ours: bool, weights: Any, signal: jax.Array) -> jax.Array:
     return (jax.lax.scan(step, jnp.zeros_like(signal[0]), signal)[0] ** 2).mean()
 
 
-def _segmenter(ours: bool, weights: Any, images: jax.Array, *labels: jax.Array) -> jax.Array:
-    *kernels, coeffs = weights
+def _prototypes(kernels: Any, images: jax.Array) -> jax.Array:
     x = images
     for kernel, stride in zip(kernels, (2, 1), strict=True):
         x = jax.nn.silu(_convolve(x, kernel, stride, "SAME"))
+    return x
+
+
+def _segmenter(ours: bool, weights: Any, images: jax.Array, *labels: jax.Array) -> jax.Array:
+    *kernels, coeffs = weights
+    x = _prototypes(kernels, images)
     return (
         jaxops.mask_bce(x, coeffs, *labels).sum() if ours else careful_loss(x, coeffs, *labels)
     ) / 1e5
 
 
-def _cropped_loss(ours: bool, head: Any, windows: jax.Array, targets: jax.Array) -> jax.Array:
+def _cropped_loss(ours: bool, weights: Any, images: Any, windows: Any, targets: Any) -> jax.Array:
     """YOLACT's mask loss as it is first ported: dense masks, their crop, and a cross-entropy."""
-    masks = jax.nn.sigmoid(jnp.einsum("bhwk,bnk->bhwn", *head))
+    *kernels, coeffs = weights
+    masks = jax.nn.sigmoid(jnp.einsum("bhwk,bnk->bhwn", _prototypes(kernels, images), coeffs))
     cropped = (
         jaxops.crop_windows(masks, windows, layout="HWN") if ours else careful_crop(masks, windows)
     )
@@ -131,7 +137,7 @@ def _workload(name: str, model: Callable[..., jax.Array], *arguments: Any) -> Wo
         return jax.value_and_grad(functools.partial(model, ours))
 
     contenders = all_implementations(step(True), *arguments) | {
-        "jnp": jitted(step(False), *arguments)
+        "hand-written": jitted(step(False), *arguments)
     }
     return Workload(name, contenders, tolerance=1e-2)
 
@@ -159,17 +165,21 @@ def workloads(settings: Settings) -> Iterator[Workload]:
         "random crops into a patch embedding", _augmented_patches, _kernel(16, 16, 3, 16), *images
     )
     windows = jaxops.box_windows(settings.boxes.sample(4, 100), (138, 138), normalized=True)
-    head, targets = (
-        [_normal(4, 138, 138, 32), _normal(4, 100, 32) / 8],
+    backbone = [_kernel(3, 3, 3, 16), _kernel(1, 1, 16, 32)]
+    yield _workload(
+        "two layers and a dense mask loss with crop",
+        _cropped_loss,
+        [*backbone, _normal(4, 100, 32) / 8],
+        _normal(4, 276, 276, 3),
+        windows,
         rng.random((4, 138, 138, 100)) < 0.5,
     )
-    yield _workload("dense mask loss with a crop", _cropped_loss, head, windows, targets)
     windows = jaxops.box_windows(settings.boxes.sample(4, 100), (160, 160), normalized=True)
     ids = np.random.default_rng(0).integers(0, 100, (4, 160, 160), np.int32)
     labels = windows, ids, np.tile(np.arange(100, dtype=np.int32), (4, 1))
-    weights = [_kernel(3, 3, 3, 16), _kernel(1, 1, 16, 32), _normal(4, 100, 32)]
+    weights = [*backbone, _normal(4, 100, 32)]
     yield _workload(
-        "mask head on a small backbone", _segmenter, weights, _normal(4, 320, 320, 3), *labels
+        "two layers and mask_bce", _segmenter, weights, _normal(4, 320, 320, 3), *labels
     )
     # Mask R-CNN's box branch is whole but for one layer. Its mask branch is narrower, and shorter.
     weights = [_kernel(7 * 7 * 256, 1024), _kernel(1024, 81)]

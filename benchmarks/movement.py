@@ -30,15 +30,6 @@ def transposed(function: Callable[..., Any], like: Any) -> Callable[..., Any]:
     return lambda cotangent: jax.vjp(function, jnp.zeros_like(shape))[1](cotangent)[0]
 
 
-def bytes_read(function: Callable[..., Any], x: np.ndarray) -> int:
-    """Of the 64-byte lines that hold any element which a pad or slice copies."""
-    touched = np.zeros(x.size + 1, bool)
-    touched[np.asarray(function(np.arange(1, x.size + 1, dtype=np.int32).reshape(x.shape)))] = True
-    return 64 * int(
-        np.logical_or.reduceat(touched[1:], np.arange(0, x.size, 64 // x.itemsize)).sum()
-    )
-
-
 def inside(xp: Any, windows: Any, height: int, width: int, **placement: Any) -> Any:
     """`[..., n, h, w]`, in any array library."""
     x1, y1, x2, y2 = (windows[..., i, None, None] for i in range(4))
@@ -72,10 +63,6 @@ def _numpy_crop(masks: np.ndarray, windows: np.ndarray, instances_last: bool) ->
     return result
 
 
-def _window_bytes(windows: np.ndarray) -> int:
-    return 4 * int(np.prod(np.maximum(windows[..., 2:] - windows[..., :2], 0), -1).sum())
-
-
 def _crops(settings: Settings) -> Iterator[Workload]:
     to_windows = functools.partial(
         jaxops.box_windows, size=(138, 138), normalized=True, padding=1, sort=True
@@ -87,10 +74,9 @@ def _crops(settings: Settings) -> Iterator[Workload]:
             f"crop{', vmapped' * len(batch)} {list(masks.shape)}",
             both_implementations(jax.vmap(jaxops.crop) if batch else jaxops.crop, masks, boxes)
             | {"jnp": jitted(lambda m, b: yolact_crop(jnp, m, to_windows(b)), masks, boxes)}
-            | {"careful JAX": jitted(lambda m, b: careful_crop(m, to_windows(b)), masks, boxes)}
+            | {"hand-written": jitted(lambda m, b: careful_crop(m, to_windows(b)), masks, boxes)}
             | settings.torch(lambda m, w: yolact_crop(torch, m, w, device=m.device), masks, windows)
             | settings.numpy(lambda m, w: _numpy_crop(m, w, True), masks, windows),
-            masks.nbytes + _window_bytes(windows),
             group="" if batch else VARIANTS,
         )
     masks = small_integers(100, 640, 640)
@@ -105,7 +91,6 @@ def _crops(settings: Settings) -> Iterator[Workload]:
             lambda m, w: m * inside(torch, w, 640, 640, device=m.device), masks, windows
         )
         | settings.numpy(lambda m, w: _numpy_crop(m, w, False), masks, windows),
-        masks.nbytes + _window_bytes(windows),
     )
 
 
@@ -122,7 +107,6 @@ def _forward_and_backward(
         both_implementations(forms["jaxops"], x)
         | {"jnp": jitted(forms["jnp"], x)}
         | settings.torch(forms["torch"], x),
-        cotangent.nbytes + bytes_read(forms["jnp"], x),
     )
     eager, compiled = torch_backward(forms["torch"], x.shape)
     yield Workload(
@@ -130,7 +114,6 @@ def _forward_and_backward(
         both_implementations(transposed(forms["jaxops"], x), cotangent)
         | {"jnp": jitted(transposed(forms["jnp"], x), cotangent)}
         | settings.torch(eager, cotangent, compiled=compiled),
-        x.nbytes + cotangent.nbytes,
     )
 
 
@@ -207,10 +190,9 @@ def _random_crops(settings: Settings) -> Workload:
     return Workload(
         "padded_slice, 64 crops of 224x224x3 uint8",
         both_implementations(jax.vmap(ours), images, starts)
-        | {"careful JAX": jitted(jax.vmap(pad_then_slice), images, starts)}
+        | {"hand-written": jitted(jax.vmap(pad_then_slice), images, starts)}
         | settings.torch(lambda x: _copy_crops(x.new_zeros, x, corners), images)
         | settings.numpy(lambda x: _copy_crops(np.zeros, x, corners), images),
-        2 * 64 * 224 * 224 * 3,
     )
 
 
@@ -237,7 +219,6 @@ def _shared_patches(settings: Settings, side: int, count: int) -> Workload:
         f"gradient of {count} 3x3 patches of [{side}, {side}, 3]",
         both_implementations(gradient, cotangent, starts)
         | settings.torch(in_torch, cotangent, starts),
-        cotangent.nbytes + 12 * side**2,
         group=VARIANTS,
     )
 
@@ -245,11 +226,10 @@ def _shared_patches(settings: Settings, side: int, count: int) -> Workload:
 def _between_elementwise(settings: Settings) -> Workload:
     x, forms = small_integers(2, 16, 32, 64, 64), _pad_forms("constant", False)
     return Workload(
-        "relu(constant pad(2 * x))",
+        f"relu(constant pad(2 * x)) {list(x.shape)}",
         all_implementations(lambda x: jax.nn.relu(forms["jaxops"](2 * x)), x)
         | {"jnp": jitted(lambda x: jax.nn.relu(forms["jnp"](2 * x)), x)}
         | settings.torch(lambda x: forms["torch"](2 * x).relu(), x),
-        x.nbytes + jax.eval_shape(forms["jnp"], x).size * 4,
         group=VARIANTS,
     )
 

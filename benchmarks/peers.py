@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.boxes import Boxes
-from benchmarks.timing import Contender
+from benchmarks.timing import Contender, Run
 
 TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 
@@ -32,6 +32,13 @@ def finished(function: Callable[..., Any], *tensors: torch.Tensor) -> Any:
     if TORCH_DEVICE == "cuda":
         torch.cuda.synchronize()
     return result
+
+
+def fill(size: int) -> Run:
+    """Writes so many bytes on every core, into memory that is already mapped."""
+    return functools.partial(
+        finished, torch.Tensor.zero_, torch.ones(size // 4, device=TORCH_DEVICE)
+    )
 
 
 def torch_backward(

@@ -78,9 +78,8 @@ class Pooling:
         yield Workload(
             name,
             both_implementations(self.ours, self.maps, *operands)
-            | {"careful JAX": jitted(self.careful, self.maps, *operands)}
+            | {"hand-written": jitted(self.careful, self.maps, *operands)}
             | settings.torch(self.in_torch(), *planar),
-            cotangent.nbytes,
             tolerance=tolerance,
         )
         if first.itemsize == 1:
@@ -98,9 +97,8 @@ class Pooling:
         yield Workload(
             f"gradient of {name}",
             both_implementations(backward(self.ours), cotangent, *operands)
-            | {"careful JAX": jitted(backward(self.careful), cotangent, *operands)}
+            | {"hand-written": jitted(backward(self.careful), cotangent, *operands)}
             | settings.torch(eager, cotangent, compiled=compiled),
-            cotangent.nbytes + sum(features.nbytes for features in self.maps),
             tolerance=tolerance,
         )
 

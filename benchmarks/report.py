@@ -8,9 +8,7 @@ import numpy as np
 Row = dict[str, Any]
 Results = dict[str, Any]  # "machine", and the rows of each suite
 
-BY_HAND = ("jnp", "careful JAX")
-PLAIN_JAX = ("lax form", "optax", *BY_HAND)
-_JAX_COLUMNS = (*BY_HAND, "optax", "lax form")
+JAX_FORMS = ("lax form", "jnp", "hand-written", "optax")
 PEERS = ("PyTorch", "torch.compile", "NumPy", "pycocotools", "SciPy")
 
 
@@ -30,12 +28,30 @@ def digits(value: float, count: int = 3) -> str:
 
 
 def times(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:.{0 if ratio >= 9.95 else 1 if ratio >= 1.5 else 2}f}x"
+    return (
+        "" if ratio is None else f"{ratio:,.{0 if ratio >= 9.95 else 1 if ratio >= 1.5 else 2}f}x"
+    )
+
+
+def _threads(row: Row, contender: str) -> int:
+    return max(1, round(row["contenders"][contender]["threads"]))
 
 
 def named_lead(row: Row, among: Sequence[str]) -> str:
     rival = fastest(row, among)
-    return f"{times(speed_up(row, among))} {rival}" if rival else ""
+    if not rival:
+        return ""
+    threads = _threads(row, rival)
+    return f"{times(speed_up(row, among))} ({rival}, {threads} thread{'s' * (threads > 1)})"
+
+
+def auto_over_lax(row: Row) -> float | None:
+    """`row["auto"]` names the contender that ran the program of "auto"."""
+    return speed_up(row, ["lax form"], row["auto"])
+
+
+def title(row: Row) -> str:
+    return ", ".join(filter(None, [row["name"], row["detail"]]))
 
 
 def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -47,27 +63,30 @@ def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 
 def _temporaries(row: Row) -> str:
-    sizes = [
-        row["contenders"].get(n, {}).get("temporary_bytes")
-        for n in ("jaxops", "lax form", fastest(row, BY_HAND))
-    ]
-    if not any(size and size >= 2**19 for size in sizes):
-        return ""
-    return " / ".join("-" if size is None else f"{size / 2**20:.0f}" for size in sizes)
+    pair = "jaxops", fastest(row, JAX_FORMS)
+    sizes = [row["contenders"].get(name, {}).get("temporary_bytes") or 0 for name in pair]
+    return " / ".join(f"{size / 2**20:.0f}" for size in sizes) if max(sizes) >= 2**19 else ""
+
+
+def leads(row: Row) -> list[str]:
+    """The cells of the columns in `LEADS`."""
+    return [str(_threads(row, "jaxops")), named_lead(row, JAX_FORMS), named_lead(row, PEERS)]
+
+
+LEADS = ["Threads", "Over the fastest JAX form", "Over the fastest peer"]
 
 
 def table(rows: Sequence[Row]) -> str:
     def line(row: Row) -> list[str]:
-        ours, floor = row["contenders"]["jaxops"], row["floor_ms"]
+        ours, fill = row["contenders"]["jaxops"], row["fill_ms"]
         return [
-            ", ".join(filter(None, [row["name"], row["detail"]])),
+            title(row),
             f"{digits(ours['ms'])} ±{ours['spread'] / 2:.0%}",
-            *(times(speed_up(row, [name])) for name in _JAX_COLUMNS),
-            named_lead(row, PEERS),
-            times(speed_up(row, PLAIN_JAX, "auto")),
-            f"{floor / ours['ms']:.0%}" if floor else "",
+            *leads(row),
+            times(speed_up(row, JAX_FORMS, "auto")),
+            f"{fill / ours['ms']:.0%}" if fill else "",
             _temporaries(row),
         ]
 
-    header = ["Workload", "ms", *(f"Over {name}" for name in _JAX_COLUMNS), "Over best peer"]
-    return markdown([*header, "`auto` over best JAX", "Floor", "Temporary MiB"], map(line, rows))
+    header = ["Workload", "ms", *LEADS, '`"auto"` over the fastest JAX form']
+    return markdown([*header, "Fill", "Temporary MiB"], map(line, rows))

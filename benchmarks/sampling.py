@@ -14,7 +14,7 @@ import jaxops
 from benchmarks import plain_sampling
 from benchmarks.peers import Settings, small_integers
 from benchmarks.plain_sampling import Sizes
-from benchmarks.timing import Workload, both_implementations, jitted
+from benchmarks.timing import Workload, all_implementations, both_implementations, jitted
 
 ENCODER, DECODER = ((100, 134), (50, 67), (25, 34), (13, 17)), ((80, 80), (40, 40), (20, 20))
 
@@ -77,7 +77,7 @@ def _attention(
     yield Workload(
         f"deformable_attention, {name}",
         both_implementations(ours, *operands)
-        | {"jnp": jitted(usual, *operands), "careful JAX": jitted(careful, *operands)}
+        | {"jnp": jitted(usual, *operands), "hand-written": jitted(careful, *operands)}
         | settings.torch(peer, *operands),
         tolerance=1e-3,
     )
@@ -87,7 +87,7 @@ def _attention(
         f"deformable_attention, {name}, with gradients",
         both_implementations(with_gradients(ours), *operands)
         | {"jnp": jitted(with_gradients(usual), *operands)}
-        | {"careful JAX": jitted(with_gradients(careful), *operands)}
+        | {"hand-written": jitted(with_gradients(careful), *operands)}
         | settings.torch(_with_torch_gradients(peer), *operands, compiled=compiled),
         tolerance=1e-3,
     )
@@ -105,7 +105,7 @@ def _grid_sample(
     cotangent = small_integers(*grid.shape[:-1], image.shape[-1])
     planes, planar_cotangent = (np.moveaxis(x, -1, 1).copy() for x in (image, cotangent))
     peer = functools.partial(functional.grid_sample, align_corners=False)
-    rivals = {"jnp": plain_sampling.map_coordinates, "careful JAX": plain_sampling.grid_sample}
+    rivals = {"jnp": plain_sampling.map_coordinates, "hand-written": plain_sampling.grid_sample}
 
     def backward_too(form: Form) -> Form:
         def run(*tensors: Any) -> Any:
@@ -200,8 +200,8 @@ def transformer_step(settings: Settings) -> Iterator[Workload]:
     operands = layers, features, slots
     yield Workload(
         "a training step of a small deformable transformer",
-        both_implementations(step(jaxops.deformable_attention), *operands)
+        all_implementations(step(jaxops.deformable_attention), *operands)
         | {"jnp": jitted(step(plain_sampling.attention_by_levels), *operands)}
-        | {"careful JAX": jitted(step(plain_sampling.unrolled_attention), *operands)},
+        | {"hand-written": jitted(step(plain_sampling.unrolled_attention), *operands)},
         tolerance=1e-2,
     )

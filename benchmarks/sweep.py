@@ -10,7 +10,7 @@ import numpy as np
 
 import jaxops
 from benchmarks import mask_head
-from benchmarks.movement import NUMPY_MODES, bytes_read, inside, transposed, yolact_crop
+from benchmarks.movement import NUMPY_MODES, inside, transposed, yolact_crop
 from benchmarks.peers import Settings, small_integers
 from benchmarks.timing import Workload, both_implementations, jitted
 from jaxops.typing import PadMode
@@ -19,20 +19,15 @@ DTYPES = ("uint8", "bfloat16", "float32", "float64")
 Form = Callable[..., jax.Array]
 
 
-def _point(
-    name: str, ours: Form, plain: Form, x: np.ndarray, *rest: np.ndarray, read: int | None = None
-) -> Workload:
-    result = jax.eval_shape(plain, x, *rest)
-    written = result.size * result.dtype.itemsize
+def _point(name: str, ours: Form, plain: Form, x: np.ndarray, *rest: np.ndarray) -> Workload:
     return Workload(
         f"{name} {x.dtype}{list(x.shape)}",
         both_implementations(ours, x, *rest) | {"jnp": jitted(plain, x, *rest)},
-        written + (x.nbytes if read is None else read),
     )
 
 
 def _with_gradient(name: str, ours: Form, plain: Form, x: np.ndarray) -> Iterator[Workload]:
-    yield _point(name, ours, plain, x, read=bytes_read(plain, x))
+    yield _point(name, ours, plain, x)
     if x.dtype != np.uint8:
         cotangent = small_integers(*jax.eval_shape(plain, x).shape, dtype=x.dtype.name)
         yield _point(f"gradient of {name}", transposed(ours, x), transposed(plain, x), cotangent)
@@ -90,9 +85,7 @@ def _crops(settings: Settings) -> Iterator[Workload]:
             boxes = settings.boxes.sample(len(masks), n)
             windows = np.asarray(jaxops.box_windows(boxes, (137, 137), normalized=True))
             ours = functools.partial(jaxops.crop_windows, layout="HWN")
-            yield _point(
-                "crop HWN", ours, functools.partial(yolact_crop, jnp), masks, windows, read=0
-            )
+            yield _point("crop HWN", ours, functools.partial(yolact_crop, jnp), masks, windows)
         for side in (7, 28, 137):
             masks = _images(dtype, 1, side)[..., 0]
             boxes = settings.boxes.sample(len(masks))
@@ -101,7 +94,7 @@ def _crops(settings: Settings) -> Iterator[Workload]:
             def plain(masks: Any, windows: Any) -> jax.Array:
                 return masks * inside(jnp, windows, *masks.shape[1:])
 
-            yield _point("crop NHW", jaxops.crop_windows, plain, masks, windows, read=0)
+            yield _point("crop NHW", jaxops.crop_windows, plain, masks, windows)
 
 
 def _updates() -> Iterator[Workload]:

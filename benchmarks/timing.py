@@ -1,10 +1,11 @@
 """Times contenders on one workload, after checking that they agree."""
 
+import collections
 import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,10 +16,18 @@ from jaxops.typing import Implementation
 # The group of workloads that are variants of others, and stand with the sweeps.
 VARIANTS = "variants"
 
+# A smaller result is filled in about the time that it takes to wake a thread.
+LEAST_FILLED_BYTES = 4 * 2**20
+
+# The quartiles of nine ignore two stalls, as when a virtual machine must fetch its memory again.
+LEAST_ROUNDS = 9
+
+Run = Callable[[], Any]  # returns once the result is ready
+
 
 @dataclasses.dataclass
 class Contender:
-    run: Callable[[], Any]  # returns once the result is ready
+    run: Run
     temporary_bytes: Callable[[], int | None] = lambda: None
     source: tuple[Callable[..., Any], Sequence[Any], Implementation | None] | None = None
 
@@ -27,8 +36,6 @@ class Contender:
 class Workload:
     name: str
     contenders: Mapping[str, Contender]
-    bytes_moved: int = 0  # the least that must be read and written
-    flops: int = 0
     # How far a result may differ: for floats relative to the largest, for masks as a share.
     tolerance: float = 0.0
     # What follows the name in a table. In a sweep, workloads share a name, and this is the column.
@@ -79,7 +86,7 @@ def _on_host(result: Any) -> list[np.ndarray]:
     return [np.asarray(x.detach().cpu() if hasattr(x, "detach") else x) for x in leaves]
 
 
-def _require_agreement(workload: Workload) -> None:
+def _agreed_result(workload: Workload) -> list[np.ndarray]:
     (first, reference), *others = workload.contenders.items()
     expected = _on_host(reference.run())
     for name, contender in others:
@@ -93,9 +100,23 @@ def _require_agreement(workload: Workload) -> None:
                 agrees = abs(got - wanted).max() <= workload.tolerance * abs(wanted).max()
             if not agrees:
                 raise AssertionError(f"{workload.name}: {name} disagrees with {first}")
+    return expected
 
 
-def seconds_of(run: Callable[[], Any]) -> float:
+def twin_of_auto(workload: Workload) -> str | None:
+    """The contender whose program "auto" lowers to, line for line, if there is one."""
+    if "lax form" not in workload.contenders or not workload.contenders["jaxops"].source:
+        return None
+    function, arguments, _ = workload.contenders["jaxops"].source
+
+    def program(implementation: Implementation) -> str:
+        with jaxops.use_implementation(implementation):
+            return jax.jit(function).lower(*arguments).as_text()
+
+    return {program("ffi"): "jaxops", program("xla"): "lax form"}.get(program("auto"))
+
+
+def _seconds_of(run: Run) -> float:
     start = time.perf_counter()
     result = run()
     elapsed = time.perf_counter() - start
@@ -103,43 +124,65 @@ def seconds_of(run: Callable[[], Any]) -> float:
     return elapsed
 
 
-def interleaved(runs: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, list[float]]:
-    """Times each in turn, in rounds of shuffled order, so that all meet the same machine.
+class Turn(NamedTuple):
+    seconds: float  # of one call
+    threads: float  # how many were busy, on average
 
-    A turn is a burst of calls, of which the first is dropped: it pays for the caches, the heap and
-    the spinning threads that the contender before it left. A very slow call is its own burst.
+
+def _turn(run: Run) -> Turn:
+    """A burst of calls. A very slow call is its own burst.
+
+    The first is dropped: it pays for the caches, the heap and the spinning threads that the
+    contender before it left.
     """
-    times: dict[str, list[float]] = {name: [] for name in runs}
+    began, processor_began = time.perf_counter(), time.process_time()
+    burst = [_seconds_of(run)]
+    while burst[0] < 0.3 and (len(burst) < 3 or (sum(burst) < 0.05 and len(burst) < 100)):
+        burst.append(_seconds_of(run))
+    threads = (time.process_time() - processor_began) / (time.perf_counter() - began)
+    return Turn(float(np.median(burst[1:] or burst)), threads)
+
+
+def interleaved(runs: Mapping[str, Run], seconds: float) -> dict[str, list[Turn]]:
+    """Times each in turn, in rounds of shuffled order, so that all meet the same machine."""
+    turns = collections.defaultdict(list)
     order, deadline = np.random.default_rng(0), time.perf_counter() + seconds
     rounds = 0
-    while rounds < 5 or time.perf_counter() < deadline:
+    while rounds < LEAST_ROUNDS or time.perf_counter() < deadline:
         rounds += 1
         for name in order.permutation(list(runs)):
-            burst = [seconds_of(runs[name])]
-            while burst[0] < 0.3 and (len(burst) < 3 or (sum(burst) < 0.05 and len(burst) < 100)):
-                burst.append(seconds_of(runs[name]))
-            times[name].append(float(np.median(burst[1:] or burst)))
-    return times
+            turns[name].append(_turn(runs[name]))
+    return turns
 
 
-def summary(times: Sequence[float]) -> dict[str, float]:
-    low, median, high = np.percentile(times, [25, 50, 75])
-    return {"ms": float(f"{1e3 * median:.4g}"), "spread": round((high - low) / median, 2)}
+def _summary(turns: Sequence[Turn]) -> dict[str, float]:
+    low, median, high = np.percentile([turn.seconds for turn in turns], [25, 50, 75])
+    return {
+        "ms": float(f"{1e3 * median:.4g}"),
+        "spread": round((high - low) / median, 2),
+        "threads": round(np.median([turn.threads for turn in turns]), 1),
+    }
 
 
-def measure(workload: Workload, seconds: float) -> dict[str, Any]:
-    _require_agreement(workload)
+def measure(
+    workload: Workload, seconds: float, fill: Callable[[int], Run] | None = None
+) -> dict[str, Any]:
+    """`fill` makes a run that writes so many bytes, which takes its turns with the contenders."""
+    runs = {name: contender.run for name, contender in workload.contenders.items()}
+    result_bytes = sum(part.nbytes for part in _agreed_result(workload))
+    if fill and result_bytes >= LEAST_FILLED_BYTES:
+        runs["fill"] = fill(result_bytes)
     if "auto" in workload.contenders:
         seconds *= 5  # it differs from a rival by a few percent, which a short run cannot resolve
-    times = interleaved({name: c.run for name, c in workload.contenders.items()}, seconds)
+    turns = interleaved(runs, seconds)
     return {
         "name": workload.name,
         "detail": workload.detail,
         "group": workload.group,
-        "bytes_moved": workload.bytes_moved,
-        "flops": workload.flops,
+        "auto": "auto" if "auto" in runs else twin_of_auto(workload),
+        "fill_ms": _summary(turns["fill"])["ms"] if "fill" in runs else None,
         "contenders": {
-            name: {**summary(times[name]), "temporary_bytes": contender.temporary_bytes()}
+            name: {**_summary(turns[name]), "temporary_bytes": contender.temporary_bytes()}
             for name, contender in workload.contenders.items()
         },
     }

@@ -268,3 +268,36 @@ def test_the_benchmark_refuses_a_wrong_result():
     for tolerance in (0, 1e-3):
         with pytest.raises(AssertionError, match="pair: b disagrees with a"):
             measure(Workload("pair", {"a": right, "b": wrong}, tolerance=tolerance), 0)
+
+
+def test_the_benchmark_finds_the_program_of_auto():
+    from benchmarks.timing import Workload, both_implementations, twin_of_auto
+
+    def twin(function):
+        image = np.ones((8, 8, 1), "f")
+        return twin_of_auto(Workload("", both_implementations(function, image)))
+
+    def border(x):
+        return jaxops.pad(x, (1, 1))
+
+    def pool(x):
+        return jaxops.roi_align(x, [[1.0, 1, 5, 5]], 2)
+
+    assert [twin(border), twin(pool), twin(lambda x: pool(border(x)))] == [
+        "lax form",
+        "jaxops",
+        None,
+    ]
+
+
+def test_the_benchmark_fills_as_many_bytes_as_the_result_has():
+    from benchmarks.timing import Contender, Workload, measure
+
+    sizes, result = [], (np.zeros(2**20, "f"), np.zeros(3, "uint8"))
+
+    def fill(size):
+        sizes.append(size)
+        return lambda: None
+
+    row = measure(Workload("pair", {"a": Contender(lambda: result)}), 0, fill)
+    assert sizes == [2**22 + 3] and row["fill_ms"] > 0 and list(row["contenders"]) == ["a"]
