@@ -59,7 +59,8 @@ format: .venv/.lint
 
 # Without isolation and in a lasting folder, so that a rebuild compiles only what changed. The
 # build's progress shows only with --verbose. Once `make develop` has run, the install stays editable.
-EDITABLE = $(if $(wildcard .venv/.editable),--config-settings=editable.rebuild=true --editable)
+EDITABLE = $(if $(wildcard .venv/.editable),--config-settings=editable.rebuild=true \
+	--config-settings=editable.verbose=false --editable)
 package: .venv/.tools
 	@echo "Building jaxops, with JAXOPS_CUDA=$(JAXOPS_CUDA)"
 	@$(PIP) --verbose --no-build-isolation --no-deps --config-settings=build-dir=build/package $(EDITABLE) .
