@@ -56,6 +56,11 @@ def test_mask2formers_matching_and_mask_loss(implementation):
 
     with jax.default_matmul_precision("highest"):
         found = jax.jit(RECIPES["match_masks"])(logits, masks, classes, truth, valid, points)
+        # Two layers of one image, with a class in the padding that is out of range.
+        nested = jax.vmap(jax.vmap(RECIPES["match_masks"]), (0, 0, None, None, None, 0))
+        layers = [np.stack([x[None]] * 2) for x in (logits, masks, points)]
+        targets = [x[None] for x in (np.where(valid, classes, 99), truth, valid)]
+        assert nested(*layers[:2], *targets, layers[2]).tolist() == [[queries.tolist()]] * 2
     assert found.tolist() == queries.tolist()
     step = jax.jit(jax.value_and_grad(RECIPES["matched_mask_loss"]))
     loss, gradient = step(masks, truth, found, points)

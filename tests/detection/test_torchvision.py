@@ -60,6 +60,35 @@ def test_from_proposals_to_detections(implementation):
             np.testing.assert_allclose(got[i][valid[i]], wanted[i], rtol=1e-4, atol=2e-3)
 
 
+def test_the_losses_of_a_box_head():
+    rng = np.random.default_rng(0)
+    true_boxes, true_classes = some_boxes(rng, (2, 4), 90, 60), rng.integers(1, 5, (2, 4))
+    matched = rng.integers(-1, 3, (2, 20))
+    proposals = true_boxes[[[0], [1]], matched] + rng.uniform(-1, 1, (2, 20, 4)).astype("f")
+    proposals[1, 13:], matched[1, 13:], true_boxes[:, 3] = np.nan, -1, np.nan
+    logits, deltas = rng.standard_normal((2, 20, 5), "f"), rng.standard_normal((2, 20, 5, 4), "f")
+
+    def losses(*outputs):
+        return jnp.stack(
+            RECIPES["box_losses"](*outputs, proposals, matched, true_classes, true_boxes)
+        )
+
+    real = np.isfinite(proposals).all(-1)
+    pairs = true_boxes[[[0], [1]], matched][real], proposals[real]
+    heads = roi_heads.RoIHeads(None, None, None, 0.5, 0.5, 512, 0.25, None, 0.05, 0.5, 100)
+    wanted = heads.box_coder.encode_single(*map(torch.tensor, pairs))
+    labels = torch.tensor(np.where(matched >= 0, true_classes[[[0], [1]], matched], 0)[real])
+    leaves = [torch.tensor(x, requires_grad=True) for x in (logits, deltas)]
+    expected = roi_heads.fastrcnn_loss(
+        leaves[0][real], leaves[1][real].flatten(1), [labels], [wanted]
+    )
+    sum(expected).backward()
+    np.testing.assert_allclose(losses(logits, deltas), [x.item() for x in expected], rtol=1e-5)
+    gradients = jax.grad(lambda *outputs: losses(*outputs).sum(), (0, 1))(logits, deltas)
+    for got, leaf in zip(gradients, leaves, strict=True):
+        np.testing.assert_allclose(got, leaf.grad, atol=1e-5)
+
+
 def test_mask_targets_in_both_conventions(implementation):
     rng = np.random.default_rng(0)
     truth = np.float32(jax.image.resize(rng.normal(size=(3, 9, 9)), (3, 120, 150), "cubic")) > 0
@@ -85,6 +114,9 @@ def test_pasting_in_torchvisions_convention(implementation):
     found = np.asarray(RECIPES["torchvision_paste"](masks, boxes, (130, 140)))
     assert found.sum() > 10_000 and not found[2].any()
     assert abs(values[found != (values > 0.5)] - 0.5).max(initial=0) < 1e-5
+    options = dict(output="rle", max_runs=160 * 160 + 1)
+    runs = RECIPES["torchvision_paste"](masks, boxes, (160, 160), image_size=(130, 140), **options)
+    assert runs.to_coco() == jaxops.encode_rle(found, max_runs=options["max_runs"]).to_coco()
 
 
 def test_an_iou_exactly_at_the_threshold():
