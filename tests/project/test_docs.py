@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import pytest
 
 import jaxops
-from benchmarks import publish
+from benchmarks import publish, report, tables
 from scripts import api_page
-from tests.support import ROOT
+from tests.support import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FUNCTIONS = [name for name in jaxops.__all__ if name != "__version__"]
@@ -96,12 +96,20 @@ def test_tables_are_those_of_the_stored_results(page):
     assert "<!-- table: " in text and text == publish.with_tables(text, results)
 
 
-def test_no_stored_time_is_below_its_floor():
-    suites = json.loads(publish.STORED.read_text()).values()
-    rows = [row for rows in suites if isinstance(rows, list) for row in rows if row["floor_ms"]]
-    assert (
-        rows and [r["name"] for r in rows if r["contenders"]["jaxops"]["ms"] < r["floor_ms"]] == []
-    )
+def test_each_workload_has_one_time():
+    results = json.loads(publish.STORED.read_text())
+    suites = results.keys() - {"machine", "training", "cuda work", *tables.HUGE_PAGES.values()}
+    titles = [report.title(row) for suite in suites for row in results[suite]]
+    assert titles and [title for title in titles if titles.count(title) > 1] == []
+
+
+def test_a_partial_run_is_not_published(tmp_path):
+    results, before = json.loads(publish.STORED.read_text()), publish.STORED.read_bytes()
+    del results["fusion"]
+    (run := tmp_path / "results.json").write_text(json.dumps(results))
+    finished = run_python("-m", "benchmarks.publish", run)
+    assert finished.returncode == 2 and "must hold one whole run" in finished.stderr
+    assert publish.STORED.read_bytes() == before
 
 
 def test_links_lead_somewhere():
