@@ -191,7 +191,8 @@ def roi_align(
           scatter, whose order on a GPU is not fixed.
         - The cost depends on the number of samples that fall on the map, however large a box is.
         - Each box reads only its own level and its own map. Levels are never concatenated, and no
-          map is copied. That includes a map that the batch elements share under `vmap`.
+          map is copied. On one device, that includes a map that the batch elements share under
+          `vmap`.
         - The sides of a map, and of `output_size`, may be at most 2^24.
 
     Examples:
