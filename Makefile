@@ -30,8 +30,10 @@ demo: package .venv/.demo
 train: package .venv/.train
 	$(BIN)/python -m examples.train $(ARGS)
 
+# The tests' programs are so small that LLVM's optimiser would take longer than running them.
+UNOPTIMISED := --xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false
 test: package host-cuda .venv/.test
-	$(PYTEST) --quick $(ARGS)
+	XLA_FLAGS="$(UNOPTIMISED) $$XLA_FLAGS" $(PYTEST) --quick $(ARGS)
 
 EXTRAS := $(addprefix .venv/.,test sass demo train bench)
 test-all: package host-cuda counted-cuda $(EXTRAS)
