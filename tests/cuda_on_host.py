@@ -15,17 +15,20 @@ PREFIX = "host_"
 
 # The prefix of the targets while calls are lowered as for CUDA. It is part of `jit`'s cache key.
 _prefix = jax.make_user_context(None)
-_lower_call = lowering.lower_call
+_kernel, _lower_call = lowering.Forms.kernel, lowering.lower_call
+
+
+def _kernel_as_for_cuda(forms, platform, *rest):
+    return _kernel(forms, platform if _prefix.value is None else "cuda", *rest)
 
 
 def _lower_as_for_cuda(call, platform, *rest):
     if _prefix.value is None:
         return _lower_call(call, platform, *rest)
-    call = call.on_cuda or call
     return _lower_call(dataclasses.replace(call, target=_prefix.value + call.target), "cuda", *rest)
 
 
-lowering.lower_call = _lower_as_for_cuda
+lowering.Forms.kernel, lowering.lower_call = _kernel_as_for_cuda, _lower_as_for_cuda
 
 
 class Handler(ctypes.Structure):

@@ -14,24 +14,9 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from jaxops._core import auto, gpus
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform
 from jaxops._core.partitioning import is_partitioned, sharding_rule, spans, spread_over
 from jaxops.typing import Implementation
-
-
-@dataclasses.dataclass(frozen=True)
-class CustomCall:
-    target: str
-    # A float is passed as one, and everything else as an int64 array.
-    attributes: Mapping[str, Any]
-    # The shape of a scratch result for a platform, given after the primitive's own results.
-    workspace: Callable[[str], tuple[tuple[int, ...], Any]] | None = None
-    aliases: Mapping[int, int] | None = None
-    # An operand or result has a batch axis of size 1 that is far too large to repeat.
-    shares_an_image: bool = False
-    # Computes the call's operands from the primitive's, where they are not the same.
-    operands: Callable[..., Sequence[jax.Array]] | None = None
-    # The call that CUDA takes instead of this one.
-    on_cuda: "CustomCall | None" = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +26,18 @@ class Forms:
     name: str
     multiple_results: bool
     lax_form: Callable[..., Any]
-    # From the operands' types, the call, or why there is no kernel for them.
-    custom_call: Callable[..., CustomCall | str]
+    # From the platform and the operands' types.
+    custom_call: Callable[..., Kernel]
     # From the operands' types, how many leading axes hold independent examples.
     batch_rank: Callable[..., int]
+
+    def kernel(self, platform: Platform, avals: Sequence[Any], params: Mapping[str, Any]) -> Kernel:
+        return self.custom_call(platform, *avals, **params)
 
 
 def lower(
     forms: Forms,
-    platform: str | None,
+    platform: Platform | None,
     ctx: mlir.LoweringRuleContext,
     *operands: ir.Value,
     implementation: Implementation | None,
@@ -66,7 +54,7 @@ def lower(
 
 def _choose_call(
     forms: Forms,
-    platform: str | None,
+    platform: Platform | None,
     ctx: mlir.LoweringRuleContext,
     implementation: Implementation | None,
     params: Mapping[str, Any],
@@ -75,19 +63,20 @@ def _choose_call(
         return None
     if implementation == "auto" and forms.name in auto.ONLY_COPY:
         return None
-    call: CustomCall | str = "this platform, only CPU and CUDA"
+    kernel: Kernel = NoKernel("this platform, only CPU and CUDA")
     if platform:
-        call = forms.custom_call(*ctx.avals_in, **params)
+        kernel = forms.kernel(platform, ctx.avals_in, params)
     for_export = ctx.module_context.lowering_parameters.for_export
     if platform == "cuda" and (obstacle := gpus.obstacle(for_export)):
-        call = obstacle
+        kernel = NoKernel(obstacle)
         if implementation != "ffi":
-            _warn_once(f"jaxops is using plain XLA operations, as it has no kernel for {call}.")
-    if isinstance(call, CustomCall):
-        return call
+            _warn_once(f"jaxops is using plain XLA operations, as it has no kernel for {obstacle}.")
+    if isinstance(kernel, CustomCall):
+        return kernel
     if implementation == "ffi":
         raise ValueError(
-            f"{forms.name}: implementation='ffi' needs a kernel, and there is none for {call}"
+            f"{forms.name}: implementation='ffi' needs a kernel, and there is none for "
+            f"{kernel.cause}"
         )
     return None
 
@@ -118,37 +107,39 @@ def _lower_plain(
         return mlir.lower_fun(function, multiple_results=multiple_results)(ctx, *operands)
 
 
+def _with_new_operands(
+    function: Callable[..., Sequence[jax.Array]],
+    ctx: mlir.LoweringRuleContext,
+    operands: Sequence[Any],
+) -> tuple[mlir.LoweringRuleContext, Sequence[Any]]:
+    """Lowers `function` of the operands, and returns a context that has its results instead."""
+    given: Sequence[Any] = ctx.avals_in
+    types = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in given]
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        avals = [ShapedArray(a.shape, a.dtype) for a in jax.eval_shape(function, *types)]
+    return ctx.replace(avals_in=avals), _lower_plain(function, ctx, operands, avals, True)
+
+
 def lower_call(
     call: CustomCall,
-    platform: str,
+    platform: Platform,
     ctx: mlir.LoweringRuleContext,
     operands: Sequence[Any],
     batch_rank: int,
 ) -> Sequence[Any]:
-    avals_in: list[Any] = list(ctx.avals_in)
     avals_out: list[Any] = list(ctx.avals_out)
-
-    def prepare(function: Callable[..., Sequence[jax.Array]]) -> None:
-        nonlocal avals_in, operands
-        types = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals_in]
-        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-            avals = [ShapedArray(a.shape, a.dtype) for a in jax.eval_shape(function, *types)]
-        given = ctx.replace(avals_in=avals_in)
-        avals_in, operands = avals, _lower_plain(function, given, operands, avals, True)
-
-    if platform == "cuda" and call.on_cuda:
-        call = call.on_cuda
     batch = avals_out[0].shape[:batch_rank]
-    if is_partitioned(ctx) and not all(spans(aval, batch) for aval in avals_in):
-        prepare(functools.partial(spread_over, batch))
+    if is_partitioned(ctx) and not all(spans(aval, batch) for aval in ctx.avals_in):
+        ctx, operands = _with_new_operands(functools.partial(spread_over, batch), ctx, operands)
     if call.operands:
-        prepare(call.operands)
+        ctx, operands = _with_new_operands(call.operands, ctx, operands)
     if platform == "cuda":
         operands = kept_apart(operands)
+    avals_in: list[Any] = list(ctx.avals_in)
     while not all(spans(aval, batch) for aval in avals_in):
         batch = batch[:-1]
-    if call.workspace:
-        avals_out.append(ShapedArray(*call.workspace(platform)))
+    if call.workspace is not None:
+        avals_out.append(ShapedArray(call.workspace.shape, call.workspace.dtype))
 
     # These also go into a program for one device, which may be exported and then sharded.
     extra = {"mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(batch))})}
@@ -161,7 +152,7 @@ def lower_call(
     emit = jax.ffi.ffi_lowering(
         call.target, extra_attributes=extra, operand_output_aliases=call.aliases
     )
-    emitted = emit(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands, **attributes)
+    emitted = emit(ctx.replace(avals_out=avals_out), *operands, **attributes)
     results: list[Any] = list(emitted)[: len(ctx.avals_out)]
     # Where two results are written into one array, the same rewrite makes a cycle, and XLA fails.
     return kept_apart(results) if platform == "cuda" and len(results) > 1 else results

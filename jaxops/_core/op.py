@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir, xla
 
 from jaxops._core import lowering, meshes
 from jaxops._core.batching import Batcher, as_more_items, over_batch
+from jaxops._core.custom_call import Kernel
 from jaxops._core.public import with_own_constants
 from jaxops.typing import Implementation
 
@@ -68,7 +69,7 @@ class Op:
         result: Callable[..., Any],
         batch_rank: Callable[..., int],
         lax_form: Callable[..., Any],
-        custom_call: Callable[..., lowering.CustomCall | str],
+        custom_call: Callable[..., Kernel],
         multiple_results: bool = False,
         keeps_weak_type: bool = True,
         lax_form_is_unbatched: bool = False,

@@ -1,7 +1,6 @@
 """The binary masks that a primitive gives, in any of their forms. `xla_ffi/common/canvas.h` is the
 twin. Each image fills the top-left corner of a static size, and may be cut off by it."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
@@ -10,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall, Platform
 from jaxops._core.op import Shape
 from jaxops.typing import Output
 
@@ -36,16 +35,14 @@ class Canvas(NamedTuple):
             return [((*instances, height, -(-width // 8)), jnp.dtype("uint8"))]
         return [((*instances, height, width), jnp.dtype(bool))]
 
-    def call(self, target: str, instances: Shape, **attributes: Any) -> CustomCall:
-        call = CustomCall(
-            target, {**attributes, "size": self.size, "output": OUTPUTS.index(self.output)}
-        )
-        if self.output != "rle":
-            return call
+    def call(
+        self, platform: Platform, target: str, instances: Shape, **attributes: Any
+    ) -> CustomCall:
+        attributes |= {"size": self.size, "output": OUTPUTS.index(self.output)}
+        if platform == "cpu" or self.output != "rle":
+            return CustomCall(target, attributes)
         (packed,) = self._replace(output="packed").results(instances)
-        return dataclasses.replace(
-            call, on_cuda=dataclasses.replace(call, workspace=lambda _: packed)
-        )
+        return CustomCall(target, attributes, workspace=jax.ShapeDtypeStruct(*packed))
 
 
 def _inside_image(size: Shape, image_size: jax.Array) -> jax.Array:

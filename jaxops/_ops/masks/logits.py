@@ -1,15 +1,11 @@
-"""What the mask head's primitives share: dense contractions, and the kernels' workspace."""
+"""What the mask head's primitives share: their batch axes, and dense contractions."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxops._core.elements import sum_dtype
-
-# A CUDA block adds its tiles up in float32, so this bounds the error on a large image.
-_MAX_TILES_IN_A_SLOT = 128
 
 
 def head_batch_rank(first: Any, second: Any, windows: Any, *others: Any, **params: Any) -> int:
@@ -33,25 +29,3 @@ def without_padding(coeffs: jax.Array, windows: jax.Array, size: tuple[int, ...]
         jnp.maximum(y1, 0) < jnp.minimum(y2, size[0])
     )
     return jnp.where(has_pixels, coeffs, 0)
-
-
-def partial_sums(protos: Any, windows: Any, per_channel: bool) -> Callable[[str], Any]:
-    """The workspace of a sum over pixels: one copy of the sums for each part of an image.
-
-    More parts give more parallel work and take more memory. The count depends on the image's size
-    alone, so that a sum has the same bits in any batch.
-    """
-    *batch, height, width, channels = protos.shape
-
-    def workspace(platform: str) -> Any:
-        if platform == "cuda":
-            parts, most = -(-height // 8) * -(-width // 16), 64 if per_channel else 256
-        else:
-            parts, most = -(-height // 8), 16
-        slots = min(max(parts, 1), most) if isinstance(parts, int) else most
-        if platform == "cuda" and isinstance(parts, int):
-            slots = max(slots, parts // _MAX_TILES_IN_A_SLOT)
-        shape = (*batch, slots, windows.shape[-2])
-        return (*shape, channels) if per_channel else shape, sum_dtype(protos.dtype)
-
-    return workspace

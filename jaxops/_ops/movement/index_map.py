@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel
 from jaxops._core.elements import FLOATS, is_whole_bytes
-from jaxops._core.lowering import CustomCall
 
 MODES = ("constant", "reflect", "symmetric", "replicate", "circular")
 
@@ -31,15 +31,15 @@ class AxisMap(NamedTuple):
     traced: bool = False
 
 
-def too_many_axes(touched: Sequence[bool]) -> str | None:
+def too_many_axes(touched: Sequence[bool]) -> NoKernel | None:
     # Up to two more may come from the boundary of the example axes.
     runs = sum(here or axis == 0 or touched[axis - 1] for axis, here in enumerate(touched))
-    return f"{runs} separately indexed axes" if runs > MAX_AXES - 2 else None
+    return NoKernel(f"{runs} separately indexed axes") if runs > MAX_AXES - 2 else None
 
 
 def _call(
     target: str, source: Any, result: Any, maps: Sequence[AxisMap], mode: str, **extra: Any
-) -> CustomCall | str:
+) -> Kernel:
     """`maps` covers the last axes. A leading source axis that is shorter is shared."""
     leading = len(source) - len(maps)
     shared = [source[axis] != result[axis] for axis in range(leading)]
@@ -53,15 +53,15 @@ def _call(
 
 def remap_call(
     source: Any, shape: Any, maps: Sequence[AxisMap], mode: str = "constant", has_fill: bool = False
-) -> CustomCall | str:
+) -> Kernel:
     if not is_whole_bytes(source.dtype):
-        return f"dtype {source.dtype}"
+        return NoKernel(f"dtype {source.dtype}")
     return _call("jaxops_remap_v1", source.shape, shape, maps, mode, has_fill=has_fill)
 
 
-def fold_call(terms: Any, shape: Any, maps: Sequence[AxisMap], mode: str) -> CustomCall | str:
+def fold_call(terms: Any, shape: Any, maps: Sequence[AxisMap], mode: str) -> Kernel:
     if terms.dtype not in FLOATS and not jnp.issubdtype(terms.dtype, jnp.complexfloating):
-        return f"sums of dtype {terms.dtype}"
+        return NoKernel(f"sums of dtype {terms.dtype}")
     return _call("jaxops_fold_v1", shape, terms.shape, maps, mode)
 
 

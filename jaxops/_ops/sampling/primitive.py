@@ -15,7 +15,6 @@ each axis, so moving the points only adds axes to the sets. These three primitiv
 each other's derivatives, to any order.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -25,7 +24,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform
 from jaxops._core.op import Op, Shape, is_linear, is_zero, type_of, zero_tangent
 from jaxops._ops.sampling import lax_forms, taps
 from jaxops._ops.sampling.taps import Sampling
@@ -43,10 +42,10 @@ def _batch_rank(points: Any, *others: Any, how: Sampling, **params: Any) -> int:
 
 
 def _call(
-    target: str, points: Any, *others: Any, how: Sampling, slopes: Slopes
-) -> CustomCall | str:
+    target: str, platform: Platform, points: Any, *others: Any, how: Sampling, slopes: Slopes
+) -> Kernel:
     if len(how.level_points) > MAX_LEVELS:
-        return f"more than {MAX_LEVELS} levels"
+        return NoKernel(f"more than {MAX_LEVELS} levels")
     attributes = {
         "frame": get_args(taps.Frame).index(how.frame),
         "nearest": how.nearest,
@@ -66,25 +65,32 @@ def _with_order(image: Shape, how: Sampling, points: jax.Array, *others: Any) ->
 
 
 def _value_call(
-    points: Any, samples: Any, *factors: Any, image: Shape, how: Sampling, slopes: Slopes
-) -> CustomCall | str:
+    platform: Platform,
+    points: Any,
+    samples: Any,
+    *factors: Any,
+    image: Shape,
+    how: Sampling,
+    slopes: Slopes,
+) -> Kernel:
     """`ValueTransposePlan` in `xla_ffi/plans/sample.h` is the twin of the workspace's shape."""
-    call = _call("jaxops_sample_value_transpose_v1", points, how=how, slopes=slopes)
+    call = _call("jaxops_sample_value_transpose_v1", platform, points, how=how, slopes=slopes)
     rank, heads = _batch_rank(points, how=how), points.shape[-3] if how.level_sizes else 1
     count, corners = math.prod(points.shape[rank:-1]), 2 ** points.shape[-1]
     keys = sum(taps.cell_counts(how.sides(image))) * heads
     if any(isinstance(n, int) and n >= 2**31 - 1 for n in (count, keys)):
-        return "2**31 points or cells in one image"
-    if isinstance(call, str):
+        return NoKernel("2**31 points or cells in one image")
+    if isinstance(call, NoKernel):
         return call
+    if platform == "cpu":
+        return CustomCall(call.target, {**call.attributes, "has_order": False})
     words = count // (_RUN - 1) * corners * samples.shape[-1] + keys + 1
-    on_cuda = dataclasses.replace(
-        call,
-        attributes={**call.attributes, "has_order": True},
+    return CustomCall(
+        call.target,
+        {**call.attributes, "has_order": True},
         operands=functools.partial(_with_order, image, how),
-        workspace=lambda _: ((*points.shape[:rank], words), points.dtype),
+        workspace=jax.ShapeDtypeStruct((*points.shape[:rank], words), points.dtype),
     )
-    return CustomCall(call.target, {**call.attributes, "has_order": False}, on_cuda=on_cuda)
 
 
 _define = functools.partial(

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall, Platform
 from jaxops._core.op import Op
 
 # On CUDA, a problem with a longer side than this needs so many words for each row or column.
@@ -113,14 +113,12 @@ def _assign_lax(
     return [either(job_of, agent_of)[:n], either(agent_of, job_of)[:m]]
 
 
-def _assign_call(costs: Any, valid_rows: Any, valid_columns: Any, *, maximize: bool) -> CustomCall:
+def _assign_call(platform: Platform, costs: Any, *valid: Any, maximize: bool) -> CustomCall:
     side = jax.core.max_dim(*costs.shape[-2:])
-
-    def workspace(platform: str) -> Any:
-        needs_none = platform == "cpu" or (isinstance(side, int) and side <= _MAX_SHARED_SIDE)
-        # A call with an empty result has no sharding rule, so one word is the least.
-        return (*costs.shape[:-2], 1 if needs_none else _WORDS * side + 1), jnp.dtype("int32")
-
+    needs_none = platform == "cpu" or (isinstance(side, int) and side <= _MAX_SHARED_SIDE)
+    # A call with an empty result has no sharding rule, so one word is the least.
+    words = 1 if needs_none else _WORDS * side + 1
+    workspace = jax.ShapeDtypeStruct((*costs.shape[:-2], words), "int32")
     return CustomCall("jaxops_assignment_v1", {"maximize": maximize}, workspace=workspace)
 
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall, Platform
 from jaxops._core.op import Op, Shape
 from jaxops._ops.detection.iou import iou
 
@@ -114,18 +114,22 @@ def _cuda_call(batch: Shape, n: Any, has_classes: bool) -> CustomCall:
     if is_static:
         chunk = min(chunk, 128 * max(-(-n // 128), 1))
     rows = 33 + chunk // 32 + (0 if has_order else -(-n // chunk))
-    workspace = (*batch, rows, chunk), jnp.dtype("int32")
-    return dataclasses.replace(call, target="jaxops_nms_v2", workspace=lambda _: workspace)
+    workspace = jax.ShapeDtypeStruct((*batch, rows, chunk), "int32")
+    return dataclasses.replace(call, target="jaxops_nms_v2", workspace=workspace)
 
 
 def _nms_call(
-    boxes: Any, scores: Any, overlap: Any, floor: Any, *classes: Any, max_output: int
+    platform: Platform,
+    boxes: Any,
+    scores: Any,
+    overlap: Any,
+    floor: Any,
+    *classes: Any,
+    max_output: int,
 ) -> CustomCall:
-    return CustomCall(
-        "jaxops_nms_v1",
-        {"has_classes": bool(classes), "has_order": False},
-        on_cuda=_cuda_call(scores.shape[:-1], scores.shape[-1], bool(classes)),
-    )
+    if platform == "cpu":
+        return CustomCall("jaxops_nms_v1", {"has_classes": bool(classes), "has_order": False})
+    return _cuda_call(scores.shape[:-1], scores.shape[-1], bool(classes))
 
 
 nms = Op(

@@ -13,8 +13,8 @@ from typing import Any
 
 import jax
 
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel
 from jaxops._core.elements import resampled_dtype
-from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.detection.roi_align import blocks
 
@@ -52,9 +52,9 @@ def _spread_lax(
     return [sums.astype(pooled.dtype) for sums in maps]
 
 
-def _call(name: str, regions: Any, sources: Any, level_count: int, ratio: int) -> CustomCall | str:
+def _call(name: str, regions: Any, sources: Any, level_count: int, ratio: int) -> Kernel:
     if level_count > MAX_LEVELS:
-        return f"more than {MAX_LEVELS} levels"
+        return NoKernel(f"more than {MAX_LEVELS} levels")
     version = 2 if sources.ndim == regions.ndim else 1
     return CustomCall(f"jaxops_{name}_v{version}", {"sampling_ratio": ratio})
 
@@ -68,7 +68,7 @@ roi_align = Op(
     result=_pooled_type,
     batch_rank=_batch_rank,
     lax_form=_pool_lax,
-    custom_call=lambda regions, sources, *maps, size, sampling_ratio: _call(
+    custom_call=lambda platform, regions, sources, *maps, size, sampling_ratio: _call(
         "roi_align", regions, sources, len(maps), sampling_ratio
     ),
     keeps_weak_type=False,
@@ -79,7 +79,7 @@ roi_align_transpose = Op(
     result=_map_types,
     batch_rank=_batch_rank,
     lax_form=_spread_lax,
-    custom_call=lambda regions, sources, pooled, sizes, sampling_ratio: _call(
+    custom_call=lambda platform, regions, sources, pooled, sizes, sampling_ratio: _call(
         "roi_align_transpose", regions, sources, len(sizes), sampling_ratio
     ),
     multiple_results=True,

@@ -5,8 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform
 from jaxops._core.elements import is_whole_bytes, moves_bits
-from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op
 from jaxops._ops.masks.pixels import LAYOUTS, inside_windows, mask_size
 from jaxops.typing import Layout
@@ -18,9 +18,9 @@ def crop_lax(masks: jax.Array, windows: jax.Array, *, layout: Layout) -> jax.Arr
     return jax.lax.select(inside, masks, jnp.zeros_like(masks))
 
 
-def _crop_call(masks: Any, windows: Any, *, layout: Layout) -> CustomCall | str:
+def _crop_call(platform: Platform, masks: Any, windows: Any, *, layout: Layout) -> Kernel:
     if not is_whole_bytes(masks.dtype):
-        return f"dtype {masks.dtype}"
+        return NoKernel(f"dtype {masks.dtype}")
     return CustomCall("jaxops_crop_v1", {"layout": LAYOUTS.index(layout)})
 
 

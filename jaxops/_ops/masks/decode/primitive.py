@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops._core.custom_call import CustomCall, Platform
 from jaxops._core.elements import sum_dtype
-from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op
 from jaxops._ops.masks.bilinear import stretch
 from jaxops._ops.masks.canvas import Canvas, draw
@@ -63,8 +63,11 @@ def _decode_lax(
     return draw(masks_of, how.canvas, (coeffs, windows), image_size)
 
 
-def _decode_call(protos: Any, coeffs: Any, *others: Any, how: Decoding) -> CustomCall:
+def _decode_call(
+    platform: Platform, protos: Any, coeffs: Any, *others: Any, how: Decoding
+) -> CustomCall:
     return how.canvas.call(
+        platform,
         "jaxops_decode_v2" if how.sized else "jaxops_decode_v1",
         coeffs.shape[:-1],
         crop_before=how.crop_before,

@@ -3,9 +3,8 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall, Platform
 from jaxops._core.op import Op
 from jaxops._ops.masks.canvas import Canvas, draw
 
@@ -17,11 +16,12 @@ def _encode_lax(masks: jax.Array, image_size: jax.Array, *, canvas: Canvas) -> l
     return draw(lambda some: some.astype(bool), canvas, (masks,), image_size)
 
 
-def _encode_call(masks: Any, image_sizes: Any, *, canvas: Canvas) -> CustomCall:
+def _encode_call(platform: Platform, masks: Any, image_sizes: Any, *, canvas: Canvas) -> CustomCall:
+    if platform == "cpu":
+        return CustomCall("jaxops_encode_rle_v1", {})
     parts = jax.core.min_dim(jax.core.max_dim(-(-masks.shape[-1] // _STRIP), 1), _MAX_PARTS)
-    tallies = (*masks.shape[:-2], parts, 2), jnp.dtype("int32")
-    on_cuda = CustomCall("jaxops_encode_rle_v2", {}, workspace=lambda _: tallies)
-    return CustomCall("jaxops_encode_rle_v1", {}, on_cuda=on_cuda)
+    tallies = jax.ShapeDtypeStruct((*masks.shape[:-2], parts, 2), "int32")
+    return CustomCall("jaxops_encode_rle_v2", {}, workspace=tallies)
 
 
 encode_rle = Op(

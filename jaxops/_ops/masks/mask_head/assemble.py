@@ -10,9 +10,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall
 from jaxops._core.op import Op, is_linear, is_zero, zero_tangent
-from jaxops._ops.masks.logits import contract, head_batch_rank, partial_sums, without_padding
+from jaxops._ops.masks.logits import contract, head_batch_rank, without_padding
+from jaxops._ops.masks.mask_head.workspace import partial_sums
 from jaxops._ops.masks.pixels import LAYOUTS, inside_windows, mask_size
 from jaxops.typing import Layout
 
@@ -61,7 +62,7 @@ assemble_masks = Op(
     result=_assemble_result,
     batch_rank=head_batch_rank,
     lax_form=_assemble_lax,
-    custom_call=lambda *avals, layout, sigmoid: CustomCall(
+    custom_call=lambda platform, *avals, layout, sigmoid: CustomCall(
         "jaxops_assemble_v1", {"layout": LAYOUTS.index(layout), "sigmoid": sigmoid}
     ),
     keeps_weak_type=False,
@@ -107,7 +108,7 @@ protos_transpose = Op(
     ),
     batch_rank=head_batch_rank,
     lax_form=_protos_transpose_lax,
-    custom_call=lambda *avals, layout: CustomCall(
+    custom_call=lambda platform, *avals, layout: CustomCall(
         "jaxops_assemble_protos_transpose_v1", {"layout": LAYOUTS.index(layout)}
     ),
     keeps_weak_type=False,
@@ -139,10 +140,10 @@ coeffs_transpose = Op(
     ),
     batch_rank=head_batch_rank,
     lax_form=_coeffs_transpose_lax,
-    custom_call=lambda masks, protos, windows, layout: CustomCall(
+    custom_call=lambda platform, masks, protos, windows, layout: CustomCall(
         "jaxops_assemble_coeffs_transpose_v1",
         {"layout": LAYOUTS.index(layout)},
-        workspace=partial_sums(protos, windows, per_channel=True),
+        workspace=partial_sums(platform, protos, windows, per_channel=True),
     ),
     keeps_weak_type=False,
 )

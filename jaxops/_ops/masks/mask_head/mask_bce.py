@@ -12,16 +12,16 @@ import jax
 import jax.numpy as jnp
 
 from jaxops._core.batching import over_batch
+from jaxops._core.custom_call import CustomCall, Platform
 from jaxops._core.elements import sum_dtype
-from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, instantiate, is_linear, is_zero, zero_tangent
 from jaxops._ops.masks.logits import (
     contract,
     dense_logits,
     head_batch_rank,
-    partial_sums,
     without_padding,
 )
+from jaxops._ops.masks.mask_head.workspace import partial_sums
 from jaxops._ops.masks.pixels import zero_outside
 
 _BAND_LOGITS = 2**17
@@ -146,8 +146,10 @@ def _define(name: str, lax_form: Callable[..., Any], is_gradient: bool = False) 
             return [(protos.shape, protos.dtype), (coeffs.shape, coeffs.dtype)]
         return coeffs.shape[:-1], sum_dtype(protos.dtype)
 
-    def custom_call(protos: Any, coeffs: Any, windows: Any, *others: Any) -> CustomCall:
-        workspace = partial_sums(protos, windows, per_channel=is_gradient)
+    def custom_call(
+        platform: Platform, protos: Any, coeffs: Any, windows: Any, *others: Any
+    ) -> CustomCall:
+        workspace = partial_sums(platform, protos, windows, per_channel=is_gradient)
         return CustomCall(f"jaxops_{name}_v1", {}, workspace=workspace)
 
     def from_operands(*operands: jax.Array) -> Any:

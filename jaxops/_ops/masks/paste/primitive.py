@@ -44,8 +44,8 @@ paste_masks = Op(
     result=lambda masks, boxes, image_sizes, canvas, threshold: canvas.results(boxes.shape[:-1]),
     batch_rank=lambda masks, boxes, image_sizes, **params: boxes.ndim - 2,
     lax_form=_paste_lax,
-    custom_call=lambda masks, boxes, image_sizes, canvas, threshold: canvas.call(
-        "jaxops_paste_v1", boxes.shape[:-1], threshold=threshold
+    custom_call=lambda platform, masks, boxes, image_sizes, canvas, threshold: canvas.call(
+        platform, "jaxops_paste_v1", boxes.shape[:-1], threshold=threshold
     ),
     multiple_results=True,
     keeps_weak_type=False,

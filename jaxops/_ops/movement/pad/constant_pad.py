@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxops._core.batching import Batcher
+from jaxops._core.custom_call import Kernel, Platform
 from jaxops._core.elements import is_whole_bytes, moves_bits
 from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.movement import index_map
@@ -56,7 +57,7 @@ def _constant_pad_lax(x: jax.Array, fill: jax.Array, *, pads: Pads) -> jax.Array
     return jnp.where(_from_source(shape, pads), lax.pad(x, jnp.zeros((), x.dtype), config), fills)
 
 
-def _constant_pad_call(x: Any, fill: Any, *, pads: Pads) -> Any:
+def _constant_pad_call(platform: Platform, x: Any, fill: Any, *, pads: Pads) -> Kernel:
     maps = [index_map.AxisMap(start=-before) for before, _ in pads]
     return index_map.remap_call(x, padded_shape(x.shape, pads), maps, has_fill=True)
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxops._core.custom_call import Kernel, Platform
 from jaxops._core.elements import moves_bits, sum_dtype
 from jaxops._core.op import Op
 from jaxops._ops.movement import index_map
@@ -183,12 +184,12 @@ def _mode_pad_transpose_lax(terms: jax.Array, *, pads: Pads, mode: str) -> jax.A
     return sum(borders, interior).astype(terms.dtype)
 
 
-def _mode_pad_call(x: Any, *, pads: Pads, mode: str) -> Any:
+def _mode_pad_call(platform: Platform, x: Any, *, pads: Pads, mode: str) -> Kernel:
     maps = [_axis_map(mode, *pair) for pair in pads]
     return index_map.remap_call(x, padded_shape(x.shape, pads), maps, mode)
 
 
-def _mode_pad_transpose_call(terms: Any, *, pads: Pads, mode: str) -> Any:
+def _mode_pad_transpose_call(platform: Platform, terms: Any, *, pads: Pads, mode: str) -> Kernel:
     maps = [_axis_map(mode, *pair) for pair in pads]
     return index_map.fold_call(terms, padded_shape(terms.shape, negated(pads)), maps, mode)
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from jaxops._core.lowering import CustomCall
+from jaxops._core.custom_call import CustomCall
 from jaxops._core.op import Shape
 from jaxops._ops.movement import index_map
 
@@ -32,7 +32,7 @@ def with_bins(
     shared: Sequence[bool],
     mode: str,
 ) -> CustomCall:
-    """The fold `call`, with a binned one for CUDA if that pays. `axes` are the traced ones."""
+    """The fold `call`, or a binned one in its place if that pays. `axes` are the traced ones."""
     examples, sources = terms[: len(shared)], source[: len(shared)]
     if not all(isinstance(n, int) and n > 0 for n in (*examples, *(terms[a] for a in axes))):
         return call
@@ -60,5 +60,5 @@ def with_bins(
     bin_widths = [widths[a] if a in binned else 0 for a in axes]
     attributes = {**call.attributes, "bin_width": bin_widths}
     return dataclasses.replace(
-        call, on_cuda=CustomCall("jaxops_binned_fold_v1", attributes, operands=operands)
+        call, target="jaxops_binned_fold_v1", attributes=attributes, operands=operands
     )

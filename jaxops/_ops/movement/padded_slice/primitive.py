@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxops._core.batching import Batcher
+from jaxops._core.custom_call import Kernel, NoKernel, Platform
 from jaxops._core.elements import moves_bits, sum_dtype
 from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.movement import index_map
@@ -110,15 +111,17 @@ def _maps(sizes: Sizes) -> list[index_map.AxisMap]:
     return [index_map.AxisMap(traced=size is not None) for size in sizes]
 
 
-def _padded_slice_call(x: Any, *rest: Any, sizes: Sizes, mode: str) -> Any:
+def _padded_slice_call(platform: Platform, x: Any, *rest: Any, sizes: Sizes, mode: str) -> Kernel:
     shape = _resized(x.shape, rest[0].shape, sizes)
     return index_map.remap_call(x, shape, _maps(sizes), mode, has_fill=True)
 
 
-def _transpose_call(terms: Any, *starts: Any, sizes: Sizes, mode: str, shared: Any) -> Any:
+def _transpose_call(
+    platform: Platform, terms: Any, *starts: Any, sizes: Sizes, mode: str, shared: Any
+) -> Kernel:
     source = _source_shape(terms, sizes, shared)
     call = index_map.fold_call(terms, source, _maps(sizes), mode)
-    if isinstance(call, str):
+    if platform == "cpu" or isinstance(call, NoKernel):
         return call
     return with_bins(call, source, terms.shape, _traced_axes(terms.ndim, sizes), shared, mode)
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxops._core.batching import Batcher
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform
 from jaxops._core.elements import is_whole_bytes, moves_bits
-from jaxops._core.lowering import CustomCall
 from jaxops._core.op import Op, is_linear, type_of
 from jaxops._ops.movement.index_map import too_many_axes
 from jaxops._ops.movement.slice.strided_slice import (
@@ -33,9 +33,9 @@ def _slice_update_lax(x: jax.Array, value: jax.Array, *, selection: Selection) -
     return jnp.where(selected, unslice_lax(value, selection=selection), x)
 
 
-def _slice_update_call(x: Any, value: Any, *, selection: Selection) -> CustomCall | str:
+def _slice_update_call(platform: Platform, x: Any, value: Any, *, selection: Selection) -> Kernel:
     if not is_whole_bytes(x.dtype):
-        return f"dtype {x.dtype}"
+        return NoKernel(f"dtype {x.dtype}")
     axes = every_axis(x.shape, selection)
     touched = [not a.is_whole or n != a.count for a, n in zip(axes, value.shape, strict=True)]
     attributes = {

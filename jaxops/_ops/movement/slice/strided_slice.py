@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._core.custom_call import Kernel, Platform
 from jaxops._core.elements import moves_bits
 from jaxops._core.op import Op, Shape
 from jaxops._ops.movement import index_map
@@ -75,12 +76,12 @@ def unslice_lax(x: jax.Array, *, selection: Selection) -> jax.Array:
     return lax.pad(ascending(x, selection), jnp.zeros((), x.dtype), config)
 
 
-def _slice_call(x: Any, *, selection: Selection) -> Any:
+def _slice_call(platform: Platform, x: Any, *, selection: Selection) -> Kernel:
     maps = [AxisMap(axis.start, axis.step) for axis in selection]
     return index_map.remap_call(x, sliced_shape(x.shape, selection), maps)
 
 
-def _unslice_call(x: Any, *, selection: Selection) -> Any:
+def _unslice_call(platform: Platform, x: Any, *, selection: Selection) -> Kernel:
     # Result index o holds element (o - start) / step, where that is whole.
     maps = [
         AxisMap(-a.start, 1, a.step) if a.step > 0 else AxisMap(a.start, -1, -a.step)
