@@ -8,8 +8,10 @@ namespace jaxops::cuda {
 namespace {
 
 // With instances innermost, a thread takes the same columns of this many rows, so that it reads
-// its windows once for all of them.
-constexpr int kRowsPerThread = 8;
+// its windows once for all of them. Narrow elements have more windows in a pack. More rows would
+// scatter a block's accesses over more rows of DRAM.
+template <class T>
+constexpr int kRowsPerThread = sizeof(T) < 4 ? 4 : 2;
 
 template <class T, class Index>
 struct CropParams {
@@ -67,25 +69,25 @@ __global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
   }
 }
 
-// Code for Blackwell needs more registers here than four resident blocks would leave it.
 template <class T, class Index, int lanes>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, kResidentBlocks<Index>)
     crop_interleaved_kernel(const __grid_constant__ CropParams<T, Index> p) {
+  constexpr int kRows = kRowsPerThread<T>;
   const Index n = p.instances.divisor, row_length = p.row_packs.divisor * lanes;
   const bool aligned = is_aligned(p.masks) && is_aligned(p.result);
   for (Index item = first_item<Index>(); item < p.items; item += item_stride<Index>()) {
     Index image = item;
     const Index column = p.row_packs.split(image) * lanes;
-    const int32_t top = p.row_bands.split(image) * kRowsPerThread;
-    const int32_t bottom = lesser<int32_t>(top + kRowsPerThread, p.height.divisor);
+    const int32_t top = p.row_bands.split(image) * kRows;
+    const int32_t bottom = lesser<int32_t>(top + kRows, p.height.divisor);
     Index x = column, instance = p.instances.split(x);
 
-    unsigned kept[kRowsPerThread] = {};
+    unsigned kept[kRows] = {};
 #pragma unroll 4
     for (int lane = 0; lane < lanes; ++lane) {
       const Window window = load_window(p.windows + image * n + instance);
 #pragma unroll
-      for (int r = 0; r < kRowsPerThread; ++r) {
+      for (int r = 0; r < kRows; ++r) {
         kept[r] |= unsigned(window.contains(int32_t(x), top + r)) << lane;
       }
       if (++instance == n) instance = 0, ++x;
@@ -93,15 +95,15 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
     // All loads are issued before the first store, which the compiler must assume they alias.
     const Index first = (image * p.height.divisor + top) * row_length + column;
-    Pack<T, lanes> packs[kRowsPerThread] = {};
+    Pack<T, lanes> packs[kRows] = {};
 #pragma unroll
-    for (int r = 0; r < kRowsPerThread; ++r) {
+    for (int r = 0; r < kRows; ++r) {
       if (kept[r] && top + r < bottom) {
         packs[r] = load_pack<lanes>(p.masks + first + r * row_length, lanes > 1 || aligned);
       }
     }
 #pragma unroll
-    for (int r = 0; r < kRowsPerThread; ++r) {
+    for (int r = 0; r < kRows; ++r) {
       keep_lanes(packs[r], kept[r]);
       if (top + r < bottom)
         store_pack(p.result + first + r * row_length, packs[r], lanes > 1 || aligned);
@@ -127,7 +129,7 @@ void launch_crop(const CropPlan& plan, int64_t count, cudaStream_t stream) {
   const bool packed = row_length % kFullPack<T> == 0 && is_aligned(p.masks) && is_aligned(p.result);
   p.instances = Divider<Index>(scene.instances);
   p.row_packs = Divider<Index>(packed ? row_length / kFullPack<T> : row_length);
-  p.row_bands = Divider<Index>(ceil_div(scene.height, kRowsPerThread));
+  p.row_bands = Divider<Index>(ceil_div(scene.height, kRowsPerThread<T>));
   p.items = scene.batch * p.row_bands.divisor * p.row_packs.divisor;
   launch_items(packed ? crop_interleaved_kernel<T, Index, kFullPack<T>>
                       : crop_interleaved_kernel<T, Index, 1>,

@@ -1,6 +1,7 @@
-// Pads and slices. Each thread stores 16 consecutive bytes of the result, whatever the row length,
-// and loads them in one piece where they are consecutive in the source too.
+// Pads and slices of any kind. Each thread stores 16 consecutive bytes of the result, whatever the
+// row length, and loads them in one piece where they are consecutive in the source too.
 #include "cuda/kernels.h"
+#include "cuda/kernels/remap/by_element.cuh"
 #include "cuda/support/device_map.cuh"
 #include "cuda/support/launch.cuh"
 #include "cuda/support/pack.cuh"
@@ -103,7 +104,7 @@ void launch_remap(const RemapPlan& plan, cudaStream_t stream) {
 }  // namespace
 
 void run(const RemapPlan& plan, cudaStream_t stream) {
-  if (plan.map.result_count == 0) return;
+  if (plan.map.result_count == 0 || try_remap_by_element(plan, stream)) return;
   visit_element(plan.element_bytes, [&](auto element) {
     visit_index(largest_index(plan.map), [&](auto index) {
       launch_remap<decltype(element), decltype(index)>(plan, stream);

@@ -47,11 +47,24 @@ __device__ __forceinline__ Index item_stride() {
   return Index(gridDim.x) * kBlockThreads;
 }
 
-// Calls `visit` with int32_t, whose arithmetic takes a third of the instructions, if that serves
-// for indices up to `largest`, and otherwise with int64_t.
+// Keeps an index in a register. To save that register, nvcc would otherwise work the index out
+// again in each pass of the loop that uses it.
+template <class Index>
+__device__ __forceinline__ Index held(Index index) {
+  if constexpr (sizeof(Index) == 4) asm volatile("" : "+r"(index));
+  return index;
+}
+
+// Whether int32_t serves for indices up to `largest`. Its arithmetic takes a third of the
+// instructions.
+inline bool is_narrow(int64_t largest) {
+  return largest <= kNarrowIndexLimit - kMaxBlocks * kBlockThreads;
+}
+
+// Calls `visit` with int32_t if that serves, and otherwise with int64_t.
 template <class Visit>
 void visit_index(int64_t largest, Visit&& visit) {
-  largest <= kNarrowIndexLimit - kMaxBlocks* kBlockThreads ? visit(int32_t{}) : visit(int64_t{});
+  is_narrow(largest) ? visit(int32_t{}) : visit(int64_t{});
 }
 
 inline void zero_async(void* data, int64_t bytes, cudaStream_t stream) {
