@@ -62,6 +62,23 @@ void trust_an_earlier_block(int* data) {
   data[own()] = values[neighbour()];
 }
 
+template <bool zeroes, bool waits_to_add, bool waits_to_read>
+void count_threads(int* data) {
+  __shared__ int count;
+  if (zeroes && threadIdx.x == 0) count = 0;
+  if (waits_to_add) __syncthreads();
+  atomicAdd(&count, 1);
+  if (waits_to_read) __syncthreads();
+  data[own()] = count;
+}
+
+template <bool reads>
+void count_blocks(int* data) {
+  if (threadIdx.x > 0) return;
+  atomicAdd(data, 1);
+  if (reads && blockIdx.x == 1) data[1] = data[0];
+}
+
 void fill(int* data) { data[own()] = 1; }
 void read_what_was_filled(int* data) { data[2 * kThreads + own()] = data[own() ^ kThreads]; }
 
@@ -111,6 +128,11 @@ int main() {
   expect("an earlier block's write", run({read_another_block<1>}).fault == kRaceAcrossBlocks);
   expect("vectors", run({overlap_vectors}).fault == kRaceAcrossBlocks);
   expect("stale shared memory", run({trust_an_earlier_block}).fault == kUnwrittenShared);
+  expect("atomic sums", !run({count_threads<true, true, true>, count_blocks<false>}).fault);
+  expect("a sum from nothing", run({count_threads<false, true, true>}).fault == kUnwrittenShared);
+  expect("a sum that starts too soon", run({count_threads<true, false, true>}).fault);
+  expect("an unfinished sum", run({count_threads<true, true, false>}).fault == kRaceInBlock);
+  expect("another block's sum", run({count_blocks<true>}).fault == kRaceAcrossBlocks);
   std::printf("monitor: %d passed, %d failed\n", passed, failed);
   return failed > 0;
 }

@@ -2,6 +2,7 @@
 #include <ucontext.h>
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace cuda_shim {
@@ -84,10 +85,17 @@ class Block {
     return any;
   }
 
+  unsigned vote(unsigned mask, bool vote) {
+    Warp& warp = own_warp(mask);
+    unsigned& ballot = warp.ballots[warp.barrier.generation % 2];
+    ballot = (warp.barrier.arrived > 0 ? ballot : 0) | unsigned(vote) << threadIdx.x % kWarp;
+    wait(warp.barrier, kWarp);
+    return ballot;
+  }
+
   // Returns the value that each lane gave.
   const uint64_t* exchange(unsigned mask, uint64_t value) {
-    if (mask != 0xffffffff) fault = "the shim runs whole-warp shuffles only";
-    Warp& warp = warps_[threadIdx.x / kWarp];
+    Warp& warp = own_warp(mask);
     // A lane can be at most one exchange ahead of another, so two buffers are enough.
     uint64_t* values = warp.values[warp.barrier.generation % 2];
     values[threadIdx.x % kWarp] = value;
@@ -104,7 +112,13 @@ class Block {
   struct Warp {
     Barrier barrier;
     uint64_t values[2][kWarp];
+    unsigned ballots[2];
   };
+
+  Warp& own_warp(unsigned mask) {
+    if (mask != 0xffffffff) fault = "the shim runs whole-warp shuffles only";
+    return warps_[threadIdx.x / kWarp];
+  }
 
   void wait(Barrier& barrier, unsigned threads) {
     Fiber& fiber = *current_;
@@ -179,15 +193,15 @@ cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread)
 
 bool block_barrier(bool vote) { return Block::of_this_thread().sync_block(vote); }
 
-unsigned vote_in_warp(unsigned mask, bool vote) {
-  const uint64_t* votes = Block::of_this_thread().exchange(mask, vote);
-  unsigned ballot = 0;
-  for (unsigned lane = 0; lane < kWarp; ++lane) ballot |= unsigned(votes[lane]) << lane;
-  return ballot;
-}
+unsigned vote_in_warp(unsigned mask, bool vote) { return Block::of_this_thread().vote(mask, vote); }
 
 uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned lane) {
   return Block::of_this_thread().exchange(mask, value)[lane];
+}
+
+int add_atomically(int* to, int value) {
+  if (observer) observer->update_atomically(checked(to), sizeof *to);
+  return std::exchange(*to, *to + value);
 }
 
 void report(const char* fault) { Block::of_this_thread().fault = fault; }

@@ -56,6 +56,7 @@ struct Observer {
   virtual void begin_block() = 0;
   virtual void pass_barrier() = 0;
   virtual void end_block() = 0;
+  virtual void update_atomically(const void* address, size_t bytes) = 0;
 
  protected:
   ~Observer() = default;
@@ -70,6 +71,9 @@ bool block_barrier(bool vote);
 // These wait for the whole warp. They return each lane's vote, and the value that `lane` gave.
 unsigned vote_in_warp(unsigned mask, bool vote);
 uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned lane);
+
+// Returns what was there. It is out of line, so that the monitor sees no plain load or store.
+int add_atomically(int* to, int value);
 
 // Fails the launch.
 void report(const char* fault);
@@ -94,7 +98,8 @@ inline cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* 
 }
 
 inline cudaError_t cudaMallocAsync(void** data, size_t count, cudaStream_t) {
-  *data = new char[count];
+  if (cuda_shim::capturing) return "a nested graph may not allocate";
+  *data = std::memset(new char[count], 0xfb, count);
   return cudaSuccess;
 }
 
@@ -147,6 +152,16 @@ T __shfl_xor_sync(unsigned mask, T value, int gap) {
   return __shfl_sync(mask, value, threadIdx.x ^ gap);
 }
 
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, unsigned gap) {
+  const unsigned lane = threadIdx.x % 32;
+  return __shfl_sync(mask, value, lane < gap ? lane : lane - gap);
+}
+
+// There is none for floats, whose sums would depend on the order.
+inline int atomicAdd(int* to, int value) { return cuda_shim::add_atomically(to, value); }
+
+inline int __ffsll(uint64_t bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
 inline int __ffs(unsigned bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
 inline int __clz(unsigned bits) { return std::countl_zero(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }

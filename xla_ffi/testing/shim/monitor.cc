@@ -72,47 +72,48 @@ void Monitor::end_block() {
   counts.chain = std::max(counts.chain, std::ranges::max(loads_));
 }
 
-void Monitor::access(uintptr_t address, size_t bytes, bool writes) {
+void Monitor::update_atomically(const void* address, size_t bytes) {
+  access(uintptr_t(address), bytes, Access::kUpdate);
+}
+
+void Monitor::access(uintptr_t address, size_t bytes, Access kind) {
   if (!in_block_) return;
   if (shared_.holds(address)) {
-    if (!is_built_in(address)) record(shared_, address, bytes, writes);
+    if (!is_built_in(address)) record(shared_, address, bytes, kind);
     return;
   }
   // What is in no region is a thread's own stack, or the kernel's parameters.
   for (Region& region : global_) {
     if (!region.holds(address)) continue;
-    launches_.back().total_loads += !writes;
-    return record(region, address, bytes, writes);
+    launches_.back().total_loads += kind != Access::kWrite;
+    return record(region, address, bytes, kind);
   }
 }
 
-void Monitor::record(Region& region, uintptr_t address, size_t bytes, bool writes) {
+void Monitor::record(Region& region, uintptr_t address, size_t bytes, Access kind) {
   const uint16_t thread = threadIdx.x;
-  loads_[thread] += !writes;
+  loads_[thread] += kind != Access::kWrite;
   const size_t first = address - region.begin;
   for (size_t i = first; i < std::min(first + bytes, region.histories.size()); ++i) {
     History& history = region.histories[i];
-    if (const char* fault = fault_of(history, &region == &shared_, writes)) report(fault);
-    if (writes) {
-      history.written = phase_, history.writer = thread;
-    } else {
-      if (history.first_read < launch_began_) history.first_read = phase_;
-      const bool has_company = history.last_read == phase_ && history.reader != thread;
-      history.last_read = phase_, history.reader = has_company ? kSeveralThreads : thread;
-    }
+    if (const char* fault = fault_of(history, &region == &shared_, kind)) report(fault);
+    Accesses& alike = history[int(kind)];
+    if (alike.first < launch_began_) alike.first = phase_;
+    const bool has_company = alike.last == phase_ && alike.thread != thread;
+    alike.last = phase_, alike.thread = has_company ? kSeveralThreads : thread;
   }
 }
 
-const char* Monitor::fault_of(const History& history, bool is_shared, bool writes) const {
-  if (history.written == phase_ && history.writer != threadIdx.x) return kRaceInBlock;
-  if (writes && history.last_read == phase_ && history.reader != threadIdx.x) return kRaceInBlock;
-  if (is_shared) return !writes && history.written < block_began_ ? kUnwrittenShared : nullptr;
-  const auto by_another_block = [&](uint32_t phase) {
-    return phase >= launch_began_ && phase < block_began_;
-  };
-  const bool races =
-      by_another_block(history.written) || (writes && by_another_block(history.first_read));
-  return races ? kRaceAcrossBlocks : nullptr;
+const char* Monitor::fault_of(const History& history, bool is_shared, Access kind) const {
+  for (const Access other : {Access::kRead, Access::kWrite, Access::kUpdate}) {
+    if (other == kind && kind != Access::kWrite) continue;
+    const Accesses& earlier = history[int(other)];
+    if (earlier.last == phase_ && earlier.thread != threadIdx.x) return kRaceInBlock;
+    const bool by_another_block = earlier.first >= launch_began_ && earlier.first < block_began_;
+    if (!is_shared && by_another_block) return kRaceAcrossBlocks;
+  }
+  const bool is_unwritten = history[int(Access::kWrite)].last < block_began_;
+  return is_shared && is_unwritten && kind != Access::kWrite ? kUnwrittenShared : nullptr;
 }
 
 }  // namespace cuda_shim
@@ -123,11 +124,13 @@ void __tsan_init() {}
 void __tsan_vptr_update(void*, void*) {}
 
 void __tsan_read_range(void* address, size_t bytes) {
-  if (cuda_shim::active) cuda_shim::active->access(uintptr_t(address), bytes, false);
+  using namespace cuda_shim;
+  if (active) active->access(uintptr_t(address), bytes, Access::kRead);
 }
 
 void __tsan_write_range(void* address, size_t bytes) {
-  if (cuda_shim::active) cuda_shim::active->access(uintptr_t(address), bytes, true);
+  using namespace cuda_shim;
+  if (active) active->access(uintptr_t(address), bytes, Access::kWrite);
 }
 
 #define HOOKS(bytes)                                                            \

@@ -3,11 +3,13 @@
 // The kernels are compiled with -fsanitize=thread, and the monitor supplies the hooks that this
 // calls. Two accesses to a byte race if one of them writes, and they come from different blocks of
 // one launch, or from different threads of a block with no __syncthreads between them. A vote or a
-// shuffle orders no memory, as on a GPU.
+// shuffle orders no memory, as on a GPU. An atomic update races with a plain access of either kind,
+// and not with another update.
 #pragma once
 
 #include <cuda_runtime.h>
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -17,6 +19,8 @@ inline constexpr char kRaceInBlock[] = "two threads of a block race, with no bar
 inline constexpr char kRaceAcrossBlocks[] = "two blocks of a launch race";
 inline constexpr char kUnwrittenShared[] =
     "a thread reads shared memory that its block has not written";
+
+enum class Access { kRead, kWrite, kUpdate };
 
 struct LaunchCounts {
   int64_t blocks = 0;
@@ -37,15 +41,16 @@ class Monitor final : Observer {
 
   const std::vector<LaunchCounts>& launches() const { return launches_; }
 
-  void access(uintptr_t address, size_t bytes, bool writes);
+  void access(uintptr_t address, size_t bytes, Access kind);
 
  private:
   // A phase is the time between two barriers of one block. Blocks run in turn, so phases are
   // numbered through all launches. Phase 0 stands for never.
-  struct History {
-    uint32_t written, first_read, last_read;  // `first_read` is the first of its launch
-    uint16_t writer, reader;                  // in the phases `written` and `last_read`
+  struct Accesses {
+    uint32_t first, last;  // phases. `first` is the first of its launch
+    uint16_t thread;       // in the phase `last`
   };
+  using History = std::array<Accesses, 3>;  // of a byte, for each kind of access
   static constexpr uint16_t kSeveralThreads = UINT16_MAX;
 
   struct Region {
@@ -60,10 +65,11 @@ class Monitor final : Observer {
   void begin_block() override;
   void pass_barrier() override;
   void end_block() override;
+  void update_atomically(const void* address, size_t bytes) override;
 
   Region region_at(const void* data, size_t bytes) const;
-  void record(Region& region, uintptr_t address, size_t bytes, bool writes);
-  const char* fault_of(const History& history, bool is_shared, bool writes) const;
+  void record(Region& region, uintptr_t address, size_t bytes, Access kind);
+  const char* fault_of(const History& history, bool is_shared, Access kind) const;
 
   bool finds_races_, in_block_ = false;
   Region shared_;
