@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv and build/, except gpu-check, which installs nothing.
+# Every target sets up what it needs in .venv and build/, except the two for a GPU, which install nothing.
 PYTHON ?= python3
 ARGS ?=
 
@@ -22,7 +22,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
 .PHONY: demo train test test-all test-gpu-division bench lint format package develop host-cuda counted-cuda sanitize \
 	race-check clang-check mac-check nvcc-check wheel test-versions \
-	test-gpu-compiler test-install gpu-check
+	test-gpu-compiler test-install gpu-check gpu-bench
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -131,8 +131,8 @@ test-gpu-compiler: wheel host-cuda
 test-install: wheel
 	scripts/test-install "$(PYTHON)" $(ARGS)
 
-gpu-check:
-	$(PYTHON) scripts/gpu_check.py $(ARGS)
+gpu-check gpu-bench:
+	$(PYTHON) scripts/gpu_check.py $(@:gpu-%=%) $(ARGS)
 
 # The oldest supported JAX, since what is built against its headers loads in all later ones.
 .venv/.tools:

@@ -9,6 +9,8 @@ import platform
 import re
 import subprocess
 import sys
+import traceback
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 # PyTorch's threads would otherwise spin on after its turn, and slow the next contender.
@@ -47,6 +49,7 @@ def _machine() -> dict[str, Any]:
         ),
         **{module.__name__: module.__version__ for module in (jax, torch, torchvision, np)},
         "jaxops": jaxops.build_info(),
+        "missing_peers": peers.missing(),
     }
 
 
@@ -87,6 +90,22 @@ def _cuda_work(out: pathlib.Path) -> list[report.Row]:
     return json.loads((out / "cuda_work.json").read_text())
 
 
+def _measured(
+    suite: str, workloads: Iterable[timing.Workload], seconds: float
+) -> Iterator[report.Row | str]:
+    """Yields each workload's row as it ends, or its name if it fails."""
+    try:
+        for workload in workloads:
+            try:
+                yield timing.measure(workload, seconds, peers.fill)
+            except Exception:
+                traceback.print_exc()
+                yield workload.name
+    except Exception:
+        traceback.print_exc()
+        yield f"setting up the rest of {suite}"
+
+
 def main() -> None:
     options, settings = _options()
     if options.no_huge_pages:
@@ -109,10 +128,19 @@ def main() -> None:
         (options.out / "results.json").write_text(publish.dumped(results))
 
     for suite in suites:
-        chosen = filter(is_chosen, SUITES[suite](settings))
-        rows = [timing.measure(workload, options.seconds, peers.fill) for workload in chosen]
-        print(f"\n## {suite}\n{report.table(rows)}", flush=True)
+        print(f"\n## {suite}", flush=True)
+        rows: list[report.Row] = []
+        chosen = (workload for workload in SUITES[suite](settings) if is_chosen(workload))
+        for row in _measured(suite, chosen, options.seconds):
+            if isinstance(row, str):
+                keep("failures", [*results.get("failures", []), {"name": row}])
+            else:
+                rows.append(row)
+                keep(suite, rows)
+        print(report.table(rows), flush=True)
         keep(suite, rows)
+    if failures := [row["name"] for row in results.get("failures", [])]:
+        sys.exit(f"These failed, and the rest is in {options.out}: {'; '.join(failures)}")
     if is_whole:
         for who, name in tables.HUGE_PAGES.items():
             keep(name, _with_huge_pages_for(who, options.out))

@@ -13,7 +13,7 @@ import torchvision
 
 import jaxops
 from benchmarks import plain_detection as plain
-from benchmarks.peers import TORCH_DEVICE, Settings
+from benchmarks.peers import TORCH_DEVICE, Settings, if_installed
 from benchmarks.timing import Contender, Workload, as_variants, both_implementations, jitted
 
 INSTANCES, INPUT, IMAGE, GRID = 100, 640, (480, 640), 160
@@ -29,6 +29,13 @@ def _clusters(settings: Settings, count: int, candidates: int, jitter: float) ->
     return np.float32(boxes), np.float32(scores), rng.integers(0, 80, 30, np.int32)[of]
 
 
+def _torch_nms_by_class(boxes: Any, scores: Any, classes: Any, threshold: float) -> Any:
+    """`batched_nms` may shift the classes apart, which can round an IoU past the threshold."""
+    members = [(classes == label).nonzero()[:, 0] for label in classes.unique()]
+    kept = torch.cat([at[torchvision.ops.nms(boxes[at], scores[at], threshold)] for at in members])
+    return kept[scores[kept].argsort(descending=True)]
+
+
 def _nms(settings: Settings, name: str, operands: tuple[Any, ...], max_output: int) -> Workload:
     def ours(boxes: Any, scores: Any, classes: Any) -> jax.Array:
         options: Any = {"iou_threshold": 0.7, "score_threshold": 0.25, "classes": classes}
@@ -38,14 +45,19 @@ def _nms(settings: Settings, name: str, operands: tuple[Any, ...], max_output: i
     for label, form in [("jnp", plain.nms_by_loop), ("hand-written", plain.nms_by_tiles)]:
         contenders[label] = jitted(functools.partial(form, max_output=max_output), *operands)
 
-    def in_torch(boxes: Any, scores: Any, classes: Any) -> Any:
+    def in_torch(suppress: Callable[..., Any], boxes: Any, scores: Any, classes: Any) -> Any:
         (at,) = (scores > 0.25).nonzero(as_tuple=True)
-        kept = at[torchvision.ops.batched_nms(boxes[at], scores[at], classes[at], 0.7)[:max_output]]
+        kept = at[suppress(boxes[at], scores[at], classes[at], 0.7)[:max_output]]
         return torch.nn.functional.pad(kept, (0, max_output - len(kept)), value=-1)
 
-    contenders |= settings.torch(
-        in_torch, *operands, compiled=torch.compile(in_torch, dynamic=True)
-    )
+    def batched(*tensors: Any) -> Any:
+        return in_torch(torchvision.ops.batched_nms, *tensors)
+
+    def by_class() -> Any:
+        return in_torch(_torch_nms_by_class, *map(torch.tensor, operands))
+
+    peers = settings.torch(batched, *operands, compiled=torch.compile(batched, dynamic=True))
+    contenders |= {name: dataclasses.replace(c, exact_run=by_class) for name, c in peers.items()}
     kept = int((contenders["jaxops"].run() >= 0).sum())
     return Workload(f"nms, {name}", contenders, detail=f"{kept} kept")
 
@@ -154,9 +166,9 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
     """Each ends with the strings on the host."""
     boxes = settings.boxes.sample(INSTANCES)
     masks = jaxops.paste_masks(_blobs(28), boxes * INPUT, (INPUT, INPUT))
-    contenders = _to_strings(jaxops.encode_rle, masks) | {
-        "pycocotools": Contender(lambda: _pycocotools(masks))
-    }
+    contenders = _to_strings(jaxops.encode_rle, masks) | if_installed(
+        "pycocotools", {"pycocotools": Contender(lambda: _pycocotools(masks))}
+    )
     yield Workload("encode_rle, 100 of 640x640", contenders)
 
     # Smooth prototypes, in 64ths so that rounding decides no pixel.
@@ -169,9 +181,9 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
     head = protos, coeffs[:INSTANCES], jaxops.box_windows(boxes, IMAGE, normalized=True)
     decode: Any = functools.partial(jaxops.decode_masks, size=IMAGE, source=[0, 20, GRID, 140])
     to_runs = functools.partial(decode, output="rle")
-    contenders = _to_strings(to_runs, *head) | {
-        "pycocotools": _then(jitted(decode, *head), _pycocotools)
-    }
+    contenders = _to_strings(to_runs, *head) | if_installed(
+        "pycocotools", {"pycocotools": _then(jitted(decode, *head), _pycocotools)}
+    )
     yield Workload("decode_masks to run lengths, 100 of 480x640", contenders)
 
     corners, scores, classes = _clusters(settings, 8400, 5250, 0.07)
@@ -193,5 +205,7 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
     yield Workload(
         "YOLO-seg's post-processing, without the network",
         _to_strings(functools.partial(_recipe, suppress, to_runs), raw, protos)
-        | {"hand-written": _then(jitted(by_hand, raw, protos), _pycocotools)},
+        | if_installed(
+            "pycocotools", {"hand-written": _then(jitted(by_hand, raw, protos), _pycocotools)}
+        ),
     )

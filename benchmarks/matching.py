@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import optimize
 
 import jaxops
-from benchmarks.peers import Settings
+from benchmarks.peers import Settings, if_installed
 from benchmarks.timing import Contender, Workload, both_implementations, jitted
 
 
@@ -19,7 +18,7 @@ def _ours(costs: jax.Array, valid: jax.Array) -> jax.Array:
 @jax.vmap
 def _with_optax(cost: jax.Array, valid: jax.Array) -> jax.Array:
     """Padded columns cost the same in every row, so they do not change the others' pairs."""
-    from optax import assignment  # here, so that the other suites run without it
+    from optax import assignment
 
     rows, columns = assignment.hungarian_algorithm(jnp.where(valid, cost, 0))
     return jnp.where(valid, jnp.zeros(len(valid), "int32").at[columns].set(rows), -1)
@@ -33,13 +32,16 @@ def _workload(name: str, shape: tuple[int, int, int], counts: np.ndarray) -> Wor
     parts = [cost[:, :count].astype(float) for cost, count in zip(costs, counts, strict=True)]
 
     def with_scipy() -> np.ndarray:
+        from scipy import optimize
+
         found = np.full(valid.shape, -1, np.int32)
         for row_of_column, part in zip(found, parts, strict=True):
             rows, columns = optimize.linear_sum_assignment(part)
             row_of_column[columns] = rows
         return found
 
-    peers = {"optax": jitted(_with_optax, costs, valid), "SciPy": Contender(with_scipy)}
+    peers = if_installed("optax", {"optax": jitted(_with_optax, costs, valid)})
+    peers |= if_installed("scipy", {"SciPy": Contender(with_scipy)})
     return Workload(f"linear_assignment, {name}", both_implementations(_ours, costs, valid) | peers)
 
 

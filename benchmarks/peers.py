@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,18 @@ from benchmarks.boxes import Boxes
 from benchmarks.timing import Contender, Run
 
 TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
+
+
+# A machine that cannot install packages may lack these. Their contenders are then left out.
+OPTIONAL = ("optax", "pycocotools", "scipy")
+
+
+def missing() -> list[str]:
+    return [package for package in OPTIONAL if importlib.util.find_spec(package) is None]
+
+
+def if_installed(package: str, contenders: dict[str, Contender]) -> dict[str, Contender]:
+    return {} if package in missing() else contenders
 
 
 def small_integers(*shape: int, dtype: str = "float32", seed: int = 0) -> np.ndarray:

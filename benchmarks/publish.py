@@ -51,6 +51,8 @@ def main() -> None:
         parser.error(
             f"{run} must hold one whole run of `make bench`, but reading it gave {error!r}"
         )
+    if lacking := results["machine"].get("missing_peers"):
+        parser.error(f"{run} must hold one whole run of `make bench`, but it lacked {lacking}")
     STORED.write_text(dumped(results))
     for page, text in pages.items():
         page.write_text(text)

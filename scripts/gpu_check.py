@@ -1,7 +1,7 @@
 """Everything that needs a real GPU, with no network and no installs.
 
-This Python must already have jax with its CUDA plugin, scikit-build-core, nanobind, and the test
-and bench extras. Output is shown as it comes, and kept with the figures in one folder.
+This Python must already have jax with its CUDA plugin, scikit-build-core, nanobind, pytest and
+PyTorch. Output is shown as it comes, and kept with the figures in one folder.
 """
 
 import argparse
@@ -11,16 +11,32 @@ import shutil
 import subprocess
 import sys
 import time
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 SITE = pathlib.Path("build/gpu/site").resolve()
+
+# The tests keep their programs here too.
+COMPILATION_CACHE = pathlib.Path("build/compiled").resolve()
 
 # What compute-sanitizer says where it cannot attach, as on some virtual GPUs.
 NOT_SUPPORTED = "Device not supported"
 
+# For each command, its stages and their seconds. A stage also has whatever time the earlier ones
+# left. The totals leave room for a command to end within ten minutes.
+COMMANDS = {
+    "check": {
+        "build": 130,
+        "self-check": 100,
+        "memcheck": 40,
+        "racecheck": 50,
+        "synccheck": 30,
+        "suite": 210,
+    },
+    "bench": {"build": 130, "benchmarks": 430},
+}
+
 
 class Stage(NamedTuple):
-    seconds: int
     command: list[str]
     environment: dict[str, str]
 
@@ -30,50 +46,58 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     python = [sys.executable, "-m"]
     build = "pip install --verbose --no-index --no-build-isolation --no-deps --upgrade"
     build += " --config-settings=build-dir=build/gpu/package"
-    suite = "pytest --quick -q -n auto --maxprocesses 12 --instant-failures"
-    bench = "benchmarks --suites sampling regions detection coco head movement matching"
+    suite = "pytest --quick -q -n auto --maxprocesses 12 --instant-failures --kernels-first"
+    bench = "benchmarks --suites sampling regions detection movement head coco matching"
     bench += " --seconds 0.2 --no-torch-compile"
-    sanitizer = (
-        "compute-sanitizer --error-exitcode 1 --report-api-errors no --kernel-name kns=jaxops"
-    )
-    # Other architectures would only lengthen the build.
+    sanitizer = "compute-sanitizer --error-exitcode 1 --report-api-errors no"
+    sanitizer += f" --kernel-name kns=jaxops --require-cuda-init {'yes' if capability else 'no'}"
     for_this_gpu = {
         "JAXOPS_CUDA": "ON",
+        # Other architectures would only lengthen the build.
         "JAXOPS_CUDA_ARCHITECTURES": (capability or "9.0").replace(".", ""),
+        # The sanitizers can then name the line of a fault.
+        "CUDAFLAGS": f"{os.environ.get('CUDAFLAGS', '')} -lineinfo",
     }
     # XLA's own allocator would hide an overrun inside its pool.
     unpooled = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
+    kernels = [*python, "jaxops", "--kernels-only"]
     return {
-        "build": Stage(110, [*python, *build.split(), "--target", str(SITE), "."], for_this_gpu),
-        "self-check": Stage(40, [*python, "jaxops"], {}),
-        "suite": Stage(200, [*python, *suite.split()], {}),
+        "build": Stage([*python, *build.split(), "--target", str(SITE), "."], for_this_gpu),
+        "self-check": Stage([*python, "jaxops"], {}),
         **{
-            tool: Stage(60, [*sanitizer.split(), "--tool", tool, *python, "jaxops"], unpooled)
-            for tool in ("memcheck", "racecheck")
+            tool: Stage([*sanitizer.split(), "--tool", tool, *kernels], unpooled)
+            for tool in ("memcheck", "racecheck", "synccheck")
         },
-        "benchmarks": Stage(120, [*python, *bench.split(), "--out", str(report)], {}),
+        "suite": Stage([*python, *suite.split()], {}),
+        "benchmarks": Stage([*python, *bench.split(), "--out", str(report)], {}),
     }
 
 
-def run(stage: Stage, log: pathlib.Path, patience: float) -> str:
+def run(stage: Stage, log: TextIO, seconds: float) -> str:
     if not shutil.which(stage.command[0]):
         return f"not run: there is no {stage.command[0]}"
-    environment = {**os.environ, "PYTHONPATH": str(SITE), "PYTHONUNBUFFERED": "1"}
-    with (
-        log.open("w") as kept,
-        subprocess.Popen(
-            ["timeout", "--kill-after=5", str(stage.seconds * patience), *stage.command],
-            env=environment | stage.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        ) as process,
-    ):
+    environment = {
+        **os.environ,
+        "PYTHONPATH": str(SITE),
+        "PYTHONUNBUFFERED": "1",
+        "JAX_COMPILATION_CACHE_DIR": str(COMPILATION_CACHE),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        **stage.environment,
+    }
+    is_supported = True
+    with subprocess.Popen(
+        ["timeout", "--kill-after=5", str(seconds), *stage.command],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
         for line in process.stdout or ():
             print(line, end="", flush=True)
-            print(line, end="", flush=True, file=kept)
-    if stage.command[0] == "compute-sanitizer" and NOT_SUPPORTED in log.read_text():
+            print(line, end="", flush=True, file=log)
+            is_supported &= NOT_SUPPORTED not in line
+    if stage.command[0] == "compute-sanitizer" and not is_supported:
         return f"not run: {NOT_SUPPORTED}"
     return {0: "passed", 124: "FAILED: out of time"}.get(process.returncode, "FAILED")
 
@@ -83,32 +107,47 @@ def find_gpu() -> str:
     script = "import jax; print(jax.devices('cuda')[0].compute_capability)"
     found = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     if found.returncode:
-        sys.exit(f"{found.stderr}gpu-check: JAX in {sys.executable} finds no CUDA GPU")
+        sys.exit(f"{found.stderr}JAX in {sys.executable} finds no CUDA GPU")
     return found.stdout.split()[-1]
 
 
-def main() -> int:
-    names = list(stages(pathlib.Path(), None))
-    parser = argparse.ArgumentParser(prog="make gpu-check", description=__doc__)
-    parser.add_argument("--stages", nargs="+", choices=names, default=names)
-    parser.add_argument("--report", type=pathlib.Path, default=pathlib.Path("build/gpu/report"))
-    parser.add_argument("--patience", type=float, default=1, help="multiplies the time limits")
-    parser.add_argument("--rehearse", action="store_true", help="run on the CPU, with no GPU")
-    options, for_benchmarks = parser.parse_known_args()
+def parse_options() -> tuple[argparse.Namespace, list[str]]:
+    """Returns this script's options, and those that it passes on to the benchmarks."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, limits in COMMANDS.items():
+        add = commands.add_parser(name, prog=f"make gpu-{name}", description=__doc__).add_argument
+        add("--stages", nargs="+", choices=limits, default=list(limits))
+        add("--report", type=pathlib.Path, default=pathlib.Path("build/gpu/report"))
+        add("--patience", type=float, default=1, help="multiplies the time limits")
+        add("--rehearse", action="store_true", help="run on the CPU, with no GPU")
+    options, others = parser.parse_known_args()
+    if others and options.command != "bench":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    return options, others
 
+
+def main() -> int:
+    options, for_benchmarks = parse_options()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     plan = stages(options.report, None if options.rehearse else find_gpu())
     plan["benchmarks"].command.extend(for_benchmarks)
     options.report.mkdir(parents=True, exist_ok=True)
     summary = ["A rehearsal: nothing ran on a GPU"] if options.rehearse else []
-    for name in (name for name in names if name in options.stages):
-        began = time.monotonic()
-        outcome = run(plan[name], options.report / f"{name}.log", options.patience)
-        summary.append(f"{name}: {outcome} ({time.monotonic() - began:.0f} s)")
-        print(f"gpu-check: {summary[-1]}", flush=True)
-        (options.report / "summary.txt").write_text("\n".join(summary) + "\n")
-        if name == "build" and outcome != "passed":
-            break
+    deadline = time.monotonic()
+    with (options.report / f"{options.command}.log").open("w") as log:
+        for name, seconds in COMMANDS[options.command].items():
+            deadline += seconds * options.patience
+            if name not in options.stages:
+                continue
+            began = time.monotonic()
+            outcome = run(plan[name], log, max(deadline - began, 1))
+            summary.append(f"{name}: {outcome} ({time.monotonic() - began:.0f} s)")
+            for file in (sys.stdout, log):
+                print(f"gpu-{options.command}: {summary[-1]}", flush=True, file=file)
+            (options.report / f"{options.command}.txt").write_text("\n".join(summary) + "\n")
+            if name == "build" and outcome != "passed":
+                break
     print("", *summary, f"Logs and figures are in {options.report}", sep="\n")
     return any("FAILED" in line for line in summary)
 

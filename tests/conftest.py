@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import hypothesis
@@ -46,6 +47,7 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the exhaustive tests")
     parser.addoption("--without-extras", action="store_true", help="need only the test extra")
     parser.addoption("--instant-failures", action="store_true", help="print each as it happens")
+    parser.addoption("--kernels-first", action="store_true", help="test the lax forms last")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
     parser.addoption("--gpu-division", action="store_true", help="divide as XLA does on a GPU")
 
@@ -78,6 +80,8 @@ def pytest_collection_modifyitems(config, items):
         }
         config.hook.pytest_deselected(items=list(slow))
         items[:] = [item for item in items if item not in slow]
+    if config.getoption("--kernels-first"):
+        items.sort(key=lambda item: bool(re.search(r"\bxla\b", item.name)))
 
 
 def pytest_sessionstart():

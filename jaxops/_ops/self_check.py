@@ -5,8 +5,10 @@ Each operation has a module `self_check`, with a dict `CHECKS` of functions of o
 """
 
 import importlib
+import os
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -14,6 +16,7 @@ import numpy as np
 
 from jaxops import _ops
 from jaxops._arguments.implementation import use_implementation
+from jaxops.typing import Implementation
 
 # Enough for several tiles, groups of instances and chunks of channels in every kernel.
 HEIGHT, WIDTH, CHANNELS, INSTANCES = 72, 136, 40, 130
@@ -52,10 +55,24 @@ def all_checks() -> dict[str, Check]:
     return {name: check for module in modules for name, check in module.CHECKS.items()}
 
 
-def agrees_with_xla(check: Check, x: jax.Array) -> bool:
-    with use_implementation("ffi"):
-        results = jax.tree.leaves(jax.jit(check)(x))
-    with use_implementation("xla"):
-        expected = jax.tree.leaves(jax.jit(check)(x))
+def run_each(
+    checks: Mapping[str, Check], x: jax.Array, implementation: Implementation
+) -> Iterator[tuple[str, list[np.ndarray] | Exception]]:
+    """Yields each check's results, or what stopped it. They compile at once, and run in turn."""
+
+    def compiled(check: Check) -> Any:
+        with use_implementation(implementation):
+            return jax.jit(check).lower(x).compile()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        programs = {name: pool.submit(compiled, check) for name, check in checks.items()}
+        for name, program in programs.items():
+            try:
+                yield name, [np.asarray(leaf) for leaf in jax.tree.leaves(program.result()(x))]
+            except (ValueError, RuntimeError) as error:
+                yield name, error
+
+
+def agree(results: list[np.ndarray], expected: list[np.ndarray]) -> bool:
     pairs = [np.array(pair, float) for pair in zip(results, expected, strict=True)]
     return all(np.abs(ours - plain).max() <= 1e-4 * np.abs(plain).max() for ours, plain in pairs)

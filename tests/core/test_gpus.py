@@ -96,11 +96,20 @@ def test_an_export_does_not_depend_on_the_local_gpu(answers):
 
 def test_the_self_check_gives_the_device_the_driver_and_the_verdict(answers, monkeypatch, capsys):
     answers += [FINE, FAULTS[0][0]]
-    monkeypatch.setattr(self_check, "_count_failures", lambda device: 0)
+    monkeypatch.setattr(self_check, "_count_failures", lambda *_: 0)
     assert self_check.main() == 1
     report = capsys.readouterr().out
     assert "is Tesla V100, compute capability 7.0" in report and "driver for CUDA 12.4" in report
     assert report.count("can run this build's kernels") == report.count("Update the driver") == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--kernels-only"]])
+def test_the_self_check_takes_the_gpus_first(answers, monkeypatch, options):
+    answers += [FINE, FINE]
+    checked = []
+    monkeypatch.setattr(self_check, "_count_failures", lambda on, _: checked.append(on) or 0)
+    assert self_check.main(options) == 0
+    assert checked == gpus.local_gpus() + ([] if options else jax.local_devices(backend="cpu"))
 
 
 @needs_cuda_build

@@ -1,10 +1,14 @@
 """The driver of `make gpu-check`, with a stand-in for compute-sanitizer."""
 
 import os
+import re
 
 import pytest
 
+from scripts.gpu_check import COMMANDS
 from tests.support import run_python
+
+SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 
 
 @pytest.mark.parametrize(
@@ -23,18 +27,33 @@ def test_the_sanitizer_stages(tmp_path, says, status, outcome):
     tool, report = tmp_path / "compute-sanitizer", tmp_path / "report"
     tool.write_text(f"#!/bin/sh\necho '========= {says}'\nexit {status}\n")
     tool.chmod(0o755)
-    options = ["--rehearse", "--stages", "memcheck", "racecheck", "--report"]
+    options = ["check", "--rehearse", "--stages", *SANITIZERS, "--report"]
     finished = run_python(
         "scripts/gpu_check.py", *options, report, PATH=f"{tmp_path}:{os.environ['PATH']}"
     )
     assert finished.returncode == (outcome == "FAILED") and says in finished.stdout
-    for stage in ("memcheck", "racecheck"):
-        assert f"{stage}: {outcome} (" in (report / "summary.txt").read_text()
-        assert says in (report / f"{stage}.log").read_text()
+    for stage in SANITIZERS:
+        assert f"{stage}: {outcome} (" in (report / "check.txt").read_text()
+    assert (report / "check.log").read_text().count(says) == len(SANITIZERS)
+
+
+def test_a_stage_that_hangs_leaves_the_next_its_time(tmp_path):
+    tool = tmp_path / "compute-sanitizer"
+    tool.write_text('#!/bin/sh\ncase "$*" in *memcheck*) exec sleep 100;; esac\n')
+    tool.chmod(0o755)
+    options = ["check", "--rehearse", "--patience", 0.005, "--stages", *SANITIZERS, "--report"]
+    run_python("scripts/gpu_check.py", *options, tmp_path, PATH=f"{tmp_path}:{os.environ['PATH']}")
+    outcomes = re.findall(r"check: (.*) \(", (tmp_path / "check.txt").read_text())
+    assert outcomes == ["FAILED: out of time", "passed", "passed"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_fits_ten_minutes(command):
+    assert sum(COMMANDS[command].values()) <= 570
 
 
 def test_it_fails_without_a_gpu():
-    finished = run_python("scripts/gpu_check.py", JAX_PLATFORMS="cpu")
+    finished = run_python("scripts/gpu_check.py", "check", JAX_PLATFORMS="cpu")
     assert finished.returncode == 1 and "finds no CUDA GPU" in finished.stderr
 
 

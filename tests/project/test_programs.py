@@ -1,7 +1,9 @@
 """The examples and the benchmark harness."""
 
+import itertools
 import json
 import re
+import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -268,6 +270,54 @@ def test_the_benchmark_refuses_a_wrong_result():
     for tolerance in (0, 1e-3):
         with pytest.raises(AssertionError, match="pair: b disagrees with a"):
             measure(Workload("pair", {"a": right, "b": wrong}, tolerance=tolerance), 0)
+
+
+def test_the_benchmark_keeps_each_row_and_goes_on_after_an_error(tmp_path, monkeypatch):
+    from benchmarks import __main__ as benchmarks
+    from benchmarks.timing import Contender, Workload
+
+    def saved():
+        results = json.loads((tmp_path / "results.json").read_text())
+        return {key: [row["name"] for row in results[key]] for key in results.keys() - {"machine"}}
+
+    def workloads(settings):
+        yield Workload("broken", {"jaxops": Contender(lambda: 1 / 0)})
+        yield Workload("fine", {"jaxops": Contender(lambda: 1)})
+        seen.append(saved())
+        raise MemoryError
+
+    seen = []
+    monkeypatch.setattr(benchmarks, "SUITES", {"a": workloads, "b": workloads})
+    options = ["--suites", "a", "b", "--seconds", "0", "--out", str(tmp_path)]
+    monkeypatch.setattr("sys.argv", ["benchmarks", *options])
+    with pytest.raises(SystemExit, match="broken; setting up the rest of a; broken"):
+        benchmarks.main()
+    assert seen[0] == {"failures": ["broken"], "a": ["fine"]} and saved()["b"] == ["fine"]
+
+
+def test_the_benchmark_leaves_out_a_missing_peer(monkeypatch):
+    from benchmarks import matching
+
+    monkeypatch.setitem(sys.modules, "optax", None)
+    assert list(next(matching.workloads(None)).contenders) == ["jaxops", "lax form", "SciPy"]
+
+
+def test_the_benchmark_checks_nms_against_torchvision_by_class(monkeypatch):
+    """On CUDA, torchvision shifts the classes apart at this size. Here it is made to."""
+    import torchvision
+
+    from benchmarks import detection, timing
+    from benchmarks.boxes import Boxes
+    from benchmarks.peers import Settings
+
+    shifting = torchvision.ops.boxes._batched_nms_coordinate_trick
+    monkeypatch.setattr(torchvision.ops, "batched_nms", shifting)
+    differs = []
+    for workload in itertools.islice(detection.workloads(Settings(Boxes(None), False)), 4):
+        ours, theirs = (workload.contenders[name] for name in ("jaxops", "PyTorch"))
+        timing._agreed_result(timing.Workload(workload.name, {"jaxops": ours, "PyTorch": theirs}))
+        differs.append(not np.array_equal(ours.run(), theirs.run()))
+    assert any(differs)
 
 
 def test_the_benchmark_finds_the_program_of_auto():
