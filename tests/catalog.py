@@ -255,7 +255,8 @@ ENTRIES = [
         ),
         lambda b, s, c, t: oracle.nms(b, s, 4, t / 8, -0.5, c),
         (boxes, real(INSTANCES), whole(0, 2, INSTANCES), real()),
-        temporaries=1,  # for the sort
+        temporaries=1,  # for the order
+        free_extents={"nms_v2": {6: [-2, -1]}, "nms_v3": {7: [-2, -1]}},
         loops=True,
         linear=False,
         floats=0,
@@ -271,7 +272,11 @@ ENTRIES = [
         loops=True,
         dtypes=FLOATS,
         shrink=lambda f, g, b, k: [f[:, :2, :2], g[:, :1, :1], b[:, :1], k[:, :1]],
-        free_extents={"roi_align": ANY_SIDES, "roi_align_transpose": ANY_SIDES},
+        free_extents={
+            "roi_align": ANY_SIDES,
+            "roi_align_transpose": ANY_SIDES,
+            "roi_align_transpose_v3": {**ANY_SIDES, 5: [-2, -1]},
+        },
     ),
     Entry(
         "roi_align_stacked",
@@ -301,7 +306,8 @@ ENTRIES = [
         free_extents={
             "sample": {1: [-3, -2]},
             "sample_factors_transpose": {2: [-3, -2]},
-            "sample_value_transpose": {5: [-1]},
+            "sample_value_transpose": {2: [-3, -2]},
+            "sample_value_transpose_v2": {2: [-3, -2], 3: [-2, -1]},
         },
     ),
     Entry(
@@ -328,6 +334,9 @@ ENTRIES = [
         free_extents={"assignment": {5: [-1]}},
     ),
 ]
+# Targets that no lowering calls, on any platform.
+ONLY_STORED = {"jaxops_nms_v2"}
+
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 
 

@@ -6,6 +6,8 @@ import dataclasses
 import functools
 
 import jax
+from jax.extend.mlir import ir
+from jax.interpreters import mlir
 
 import jaxops
 from jaxops._core import lowering, native
@@ -62,6 +64,15 @@ def using(name):
         _prefix(PREFIX if on_host else None),
     ):
         yield
+
+
+def cuda_branch_on_host(exported):
+    """An export for the CPU and CUDA, changed to make the calls that it would make on a GPU."""
+    text = exported.mlir_module().replace("@jaxops_", f"@{PREFIX}jaxops_")
+    with mlir.make_ir_context():
+        module = mlir.module_to_bytecode(ir.Module.parse(text))
+    assert exported.platforms == ("cpu", "cuda")
+    return dataclasses.replace(exported, platforms=("cuda", "cpu"), mlir_module_serialized=module)
 
 
 class Launch(ctypes.Structure):

@@ -17,7 +17,7 @@ function(add_extension name)
   install(TARGETS ${name} LIBRARY DESTINATION jaxops)
 endfunction()
 
-add_extension(_cpu cpu/module.cc cpu/handlers.cc)
+add_extension(_cpu cpu/module.cc cpu/handlers.cc cpu/workspace_sizes.cc)
 link_cpu_kernels(_cpu)
 string(REPLACE ";" " " built_for "${built_cuda_architectures}")
 set_source_files_properties(cpu/module.cc PROPERTIES

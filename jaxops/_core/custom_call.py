@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import jax
 
+from jaxops._core import native
+
 Platform = Literal["cpu", "cuda"]
 
 
@@ -29,3 +31,8 @@ class NoKernel:
 
 
 Kernel = CustomCall | NoKernel
+
+
+def opaque_workspace(batch: Sequence[Any], lines: Any) -> jax.ShapeDtypeStruct:
+    """`lines` is one image's share, as a function in `xla_ffi/cpu/workspace_sizes.cc` gives it."""
+    return jax.ShapeDtypeStruct((*batch, lines, native.cpu.line_bytes), "uint8")

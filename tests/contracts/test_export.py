@@ -10,6 +10,7 @@ from jaxops._core import native
 from tests import oracle
 from tests.catalog import BY_NAME, assert_close, for_each, looped
 from tests.contracts.test_sharding import make_mesh, with_gradient
+from tests.cuda_on_host import cuda_branch_on_host
 from tests.stored_exports import FOLDER
 from tests.support import python_output, small_integers
 
@@ -147,13 +148,15 @@ def test_exported_for_one_device_and_run_on_four(entry):
 @pytest.mark.parametrize(
     "target", sorted({*native.cpu.handlers, *(p.stem for p in FOLDER.iterdir())})
 )
-def test_stored_exports_still_run(target):
+def test_stored_exports_still_run(kernel, target):
     with np.load(FOLDER / f"{target}.npz") as stored:
         exported = jax.export.deserialize(bytearray(stored["export"]))
         inputs, results = (
             [stored[k] for k in sorted(stored) if k.startswith(s)] for s in ("input", "result")
         )
     assert f"@{target}(" in exported.mlir_module()
+    if kernel == "cuda_on_host":
+        exported = cuda_branch_on_host(exported)
     assert_close(exported.call(*inputs), results)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxops._core import native
-from tests.catalog import ENTRIES
+from tests.catalog import ENTRIES, ONLY_STORED
 from tests.cuda_on_host import PREFIX, lowered_as_for_cuda, using
 
 pytestmark = pytest.mark.tiny_programs
@@ -44,7 +44,16 @@ VALID = {
         [((2, 8, 9), "bool")],
         {"size": [8, 9], "crop_before": [1], "sigmoid": [0], "output": [0], "threshold": 0.0},
     ),
+    "nms_v2": (
+        [((2, 4), F32), ((2,), F32), ((), F32), ((), F32)],
+        [((3,), I32), ((3,), "bool"), ((38, 128), I32)],
+        {"has_classes": [0], "has_order": [0]},
+    ),
 }
+
+# The last result of each is scratch memory of any shape.
+OPAQUE = ["nms_v3", "roi_align_transpose_v3", "sample_value_transpose_v2"]
+ANY_SCRATCH = ["nms_v2", *OPAQUE]
 
 FREE_EXTENTS = {name: free for entry in ENTRIES for name, free in entry.free_extents.items()}
 
@@ -73,7 +82,8 @@ def catalogue_calls():
                     lower(function, entry.arguments())
                 # A large batch may take another target, and so may the CPU.
                 lower(jax.vmap(entry.function), entry.arguments((128,)))
-            lower(entry.function, entry.arguments())
+            for function in entry.programs():
+                lower(function, entry.arguments())
     return calls
 
 
@@ -98,19 +108,26 @@ def assert_refused(kernel, name, *arguments, cause=""):
         call(kernel, name, *arguments)
 
 
-def test_the_catalogue_reaches_every_target():
-    assert set(catalogue_calls()) == set(native.cpu.handlers)
+def test_the_catalogue_reaches_every_target_in_use():
+    assert set(catalogue_calls()) == set(native.cpu.handlers) - ONLY_STORED
+
+
+@pytest.mark.parametrize("name", OPAQUE)
+def test_an_opaque_workspace_needs_only_enough_bytes(kernel, name):
+    operands, (*results, (shape, dtype)), attributes = catalogue_calls()[target_of(name)]
+    call(kernel, name, operands, [*results, ((np.prod(shape) + 3,), dtype)], attributes)
+    assert_refused(kernel, name, operands, [*results, ((2, 16), dtype)], attributes, cause="enough")
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_buffer_and_attribute_is_checked(kernel, name):
     operands, results, attributes = VALID.get(name) or catalogue_calls()[target_of(name)]
     first, *_ = call(kernel, name, operands, results, attributes)
-    assert name not in VALID or not first.any()
+    assert name not in VALID or (first == (-1 if name == "nms_v2" else 0)).all()
     buffers = [*operands, *results]
     for place, (shape, dtype) in enumerate(buffers):
         wrong = [((*shape, 7, 1), dtype), (shape, "complex64"), (shape, "int4")]
-        for buffer in wrong:
+        for buffer in wrong[name in ANY_SCRATCH and place == len(buffers) - 1 :]:
             changed = [*buffers[:place], buffer, *buffers[place + 1 :]]
             assert_refused(
                 kernel, name, changed[: len(operands)], changed[len(operands) :], attributes
@@ -133,6 +150,8 @@ def test_each_buffer_and_attribute_is_checked(kernel, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_extent_is_checked_unless_it_is_free(kernel, name):
     operands, results, attributes = VALID.get(name) or catalogue_calls()[target_of(name)]
+    if name in OPAQUE:
+        results = [*results[:-1], ((4096, 16), "uint8")]
     buffers, accepted = [*operands, *results], {}
     for place, (shape, dtype) in enumerate(buffers):
         for axis in range(-len(shape), 0):

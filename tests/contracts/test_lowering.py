@@ -121,11 +121,3 @@ def test_cuda_without_cuda_kernels_warns_once(monkeypatch):
         lowered(
             lambda x: jaxops.pad(x, (13, 1), implementation="ffi"), jnp.ones(3), platform="cuda"
         )
-
-
-@needs_cuda_build
-def test_the_sort_keys_and_the_kernel_see_the_same_points():
-    """Or XLA could fuse what computes the grid into the keys, and round it in another way."""
-    gradient = jax.grad(lambda image, grid: jaxops.grid_sample(image, grid - 1).sum())
-    text = lowered(gradient, jnp.zeros((9, 9, 1)), jnp.zeros((5, 2)), platform="cuda")
-    assert text.index("optimization_barrier") < text.index("stablehlo.floor")

@@ -27,7 +27,7 @@ MOST_REGISTERS = {
     "add_slots": 48,
     "assignment": 88,
     "binned_fold": 128,
-    "crop_interleaved": 96,
+    "crop_interleaved": 72,
     "crop_planar": 40,
     "decode": 144,
     "encode_rle": 128,
@@ -36,19 +36,28 @@ MOST_REGISTERS = {
     "nms": 64,
     "nms_compare": 80,
     "nms_decide": 64,
+    "nms_keys": 48,
     "nms_rank": 104,
+    "nms_rank_few": 56,
     "paste_labels": 96,
     "paste_planes": 96,
     "probe": 16,
     "remap": 56,
+    "remap_elements": 56,
     "roi_align": 128,
-    "roi_align_transpose": 168,
-    "roi_align_transpose_deep": 216,
-    "sample": 128,
-    "sample_factors": 128,
+    "roi_align_hits": 40,
+    "roi_align_table": 72,
+    "roi_align_transpose": 128,
+    "sample": 96,
+    "sample_factors": 112,
+    "sample_keys": 32,
+    "sample_records": 72,
     "sample_runs": 80,
-    "sample_starts": 40,
+    "sample_tiers": 64,
     "sample_value": 80,
+    "sort_count": 40,
+    "sort_move": 64,
+    "sort_scan": 40,
     "tally_edges": 88,
     "update": 32,
 }
@@ -104,8 +113,22 @@ def test_registers(name):
     assert used <= MOST_REGISTERS[name]
 
 
+@pytest.mark.parametrize(
+    ("name", "instance"),
+    [
+        ("roi_align_transpose", "kernelIfiLi"),
+        *((f"sample{part}", r"kernelIff?NS0_4PathILb1") for part in ("", "_factors", "_value")),
+    ],
+)
+def test_float32_with_narrow_offsets_leaves_room_for_half_the_warps(name, instance):
+    used = [
+        n for symbol, n, *_ in resources() if family(symbol) == name and re.search(instance, symbol)
+    ]
+    assert used and max(used) <= 64
+
+
 def test_copy_paths_move_128_bits_and_never_divide():
-    for name in ("crop_planar", "crop_interleaved", "remap", "fold", "update"):
+    for name in ("crop_planar", "crop_interleaved", "remap", "remap_elements", "fold", "update"):
         for symbol, sass in instructions()[name]:
             # Integer division starts from a floating-point reciprocal, at either width.
             assert "MUFU.RCP" not in sass, symbol
@@ -116,7 +139,13 @@ def test_copy_paths_move_128_bits_and_never_divide():
     assert not any("MUFU.RCP" in sass for _, sass in instructions()["binned_fold"])
 
 
-def test_no_atomics():
-    # BAR.RED is a barrier with a vote.
-    atomic = re.compile(r"\s(ATOM|RED)[GS]?\.")
-    assert not any(atomic.search(sass) for each in instructions().values() for _, sass in each)
+def test_the_only_atomics_count_in_shared_memory():
+    """An integer sum is the same in any order. BAR.RED is a barrier with a vote."""
+    found = {
+        (name, atomic)
+        for name, instances in instructions().items()
+        for _, sass in instances
+        for atomic in re.findall(r"\s((?:ATOM|RED)[GS]?\.\w+)", sass)
+    }
+    assert {name for name, _ in found} == {"sort_count", "sort_move"}
+    assert {atomic for _, atomic in found} <= {"ATOMS.ADD", "ATOMS.POPC"}

@@ -24,6 +24,11 @@ class Budget(NamedTuple):
     blocks: int = MULTIPROCESSORS  # the fewest in the widest launch
 
 
+def with_sort(chain, digits):
+    """A budget with no barriers, and that of a radix sort by so many digits."""
+    return Budget(chain + 70 * digits, 6 * digits)
+
+
 # For each suite, how the names of its workloads start. The first match counts.
 BENCHMARKS = {
     "movement": {
@@ -38,9 +43,9 @@ BENCHMARKS = {
         "decode_masks": Budget(3500, 56),
     },
     "regions": {
-        "gradient of roi_align, 512 clustered": Budget(1400, 18),
-        "gradient of roi_align, 100 of 1 channel": Budget(2500, 14),
-        "gradient of roi_align": Budget(330, 18),
+        "gradient of roi_align, 512 clustered": Budget(1250, 1),
+        "gradient of roi_align, 100 of 1 channel": Budget(1250),
+        "gradient of roi_align": Budget(330, 1),
         "roi_align": Budget(300, 2),
     },
     "detection": {
@@ -51,12 +56,15 @@ BENCHMARKS = {
     },
     "targets": {"roi_align": Budget(2250, 2)},
     "sampling": {
-        "deformable_attention, encoder, with": Budget(1700),
-        "deformable_attention, decoder, with": Budget(310),
+        "deformable_attention, encoder, with": with_sort(1700, 2),
+        "deformable_attention, decoder, with": with_sort(310, 2),
         # The decoder's whole result is the work of 75 blocks, at four channels for each thread.
         "deformable_attention, decoder": Budget(100, blocks=75),
         "deformable_attention": Budget(135),
-        "grid_sample, a warp of 4 maps of 128x128x64, with": Budget(490),
+        "grid_sample, a warp of 4 maps of 128x128x64, with": with_sort(490, 2),
+        "grid_sample, a warp of 8 images of 512x512x3, with": with_sort(125, 3),
+        "grid_sample, 12,544 points on each of 100 masks, with": with_sort(60, 3),
+        "grid_sample, RAFT's lookup, with": Budget(85, 8),
         "grid_sample": Budget(125),
     },
     # A problem is a series of searches, so it has one block.
@@ -158,16 +166,16 @@ def crowded_inputs():
 
 CROWDED = {
     "equal costs": Budget(6500, 720, blocks=1),
-    "every point on one pixel": Budget(370),
-    "boxes that cover the map": Budget(880, 140),
-    "boxes on a stack of maps": Budget(180, 10),
+    "every point on one pixel": with_sort(370, 3),
+    "boxes that cover the map": Budget(80, 1),
+    "boxes on a stack of maps": Budget(120, 1),
     "patches in one corner": Budget(260),
     "nms of one object": Budget(700, 21),
     "paste over the whole image": Budget(48),
     "labels over the whole image": Budget(1100, 2),
     "one large mask": Budget(380, 12),
     "masks of noise": Budget(700, 12),
-    "boxes on one object": Budget(1550, 10),
+    "boxes on one object": Budget(700, 1),
 }
 
 

@@ -2,11 +2,15 @@
 
 import re
 
+import jax
 import pytest
 
 import jaxops
+from jaxops.__main__ import _count_failures
+from jaxops._arguments.implementation import chosen_implementation
 from jaxops._core import native
 from jaxops._ops import self_check
+from tests.catalog import ONLY_STORED
 from tests.contracts.test_lowering import calls, lowered
 from tests.cuda_on_host import lowered_as_for_cuda
 from tests.support import ROOT, python_output, run_python
@@ -40,7 +44,7 @@ def test_a_stale_module_is_a_clear_error(monkeypatch):
         native._load("_cpu")
 
 
-def test_the_self_check_reaches_every_target():
+def test_the_self_check_reaches_every_target_in_use():
     checks, x = self_check.all_checks().values(), self_check.example_image()
 
     def reached():
@@ -48,7 +52,22 @@ def test_the_self_check_reaches_every_target():
 
     with lowered_as_for_cuda():
         on_cuda = reached()
-    assert on_cuda | reached() == set(native.cpu.handlers)
+    assert on_cuda | reached() == set(native.cpu.handlers) - ONLY_STORED
+
+
+@pytest.mark.parametrize("kernels_only", [False, True])
+def test_the_self_check_names_what_fails_and_goes_on(monkeypatch, capsys, kernels_only):
+    def refused(x):
+        raise ValueError("no")
+
+    def differs(x):
+        return x + (chosen_implementation("", None) == "ffi")
+
+    checks = {"a": refused, "b": differs, "c": lambda x: jaxops.pad(x, (1, 1))}
+    monkeypatch.setattr(self_check, "all_checks", lambda: checks)
+    assert _count_failures(jax.devices()[0], kernels_only) == (1 if kernels_only else 2)
+    outcomes = [line.split(": ", 2)[2] for line in capsys.readouterr().out.splitlines()]
+    assert outcomes == ["FAILED: no", *(["ran", "ran"] if kernels_only else ["WRONG", "ok"])]
 
 
 def test_only_public_jax_is_used():

@@ -35,5 +35,6 @@ class Program:
         self.text = compiled.as_text()
         self.temporary_bytes = compiled.memory_analysis().temp_size_in_bytes
         self.calls = re.findall(r'custom_call_target="jaxops_(\w+)"', self.text)
+        self.sorts = re.findall(r' sort\(|custom_call_target="[^"]*[sS]ort', self.text)
         self.launches = hlo.launches(self.text)
         self.overlaps = hlo.overlaps(self.text)

@@ -154,7 +154,7 @@ def test_the_gradients_of_sampling_have_no_scatter_and_no_loop(entry):
     program = Program(jax.vmap(entry.gradient), *typed(entry, batch=(64,)))
     assert set(program.calls) == {
         "sample_v1",
-        "sample_value_transpose_v1",
+        "sample_value_transpose_v2",
         "sample_factors_transpose_v1",
     }
     assert " scatter(" not in program.text and " while(" not in program.text

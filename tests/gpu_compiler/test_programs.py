@@ -109,10 +109,50 @@ def test_auto_fuses_a_copy_with_its_neighbours(name, backward):
     assert auto.temporary_bytes <= kernel.temporary_bytes
 
 
+ENCODER = [(100, 167), (50, 84), (25, 42), (13, 21)]
+PIXELS = sum(height * width for height, width in ENCODER)
+
+
+def gradients(function, count):
+    return jax.grad(lambda *arguments: (function(*arguments) ** 2).sum(), range(count))
+
+
+# Each with its target that sorts, and the shapes for one image.
+SORTING = {
+    "grid_sample": (
+        gradients(jaxops.grid_sample, 2),
+        "sample_value_transpose_v2",
+        [(512, 512, 3), (512, 512, 2)],
+    ),
+    "deformable_attention": (
+        gradients(lambda value, *rest: jaxops.deformable_attention(value, ENCODER, *rest), 3),
+        "sample_value_transpose_v2",
+        [(PIXELS, 8, 32), (PIXELS, 8, 4, 4, 2), (PIXELS, 8, 4, 4)],
+    ),
+    "nms": (lambda *a: jaxops.nms(*a, 300), "nms_v3", [(100_000, 4), (100_000,)]),
+}
+
+
+@pytest.mark.parametrize(("batch", "devices"), [(2, 1), (8, 1), (8, 4)])
+@pytest.mark.parametrize("name", SORTING)
+def test_xla_is_given_no_sort_and_gathers_no_batch(name, batch, devices):
+    """On an H100, it would sort a few long rows with its own kernels, in dozens of launches."""
+    function, target, shapes = SORTING[name]
+    types = [Type((batch, *shape), "float32") for shape in shapes]
+    program = Program(function, *types, count=devices)
+    assert target in program.calls and not program.sorts
+    assert "all-gather" not in program.text and "all-to-all" not in program.text
+
+
+@pytest.mark.parametrize("batch", [1, 2, 8])
+def test_a_sort_would_be_found(batch):
+    assert Program(jnp.argsort, Type((batch, 100_000), "float32")).sorts
+
+
 def test_large_detections_need_under_150_mib():
     head = Type((160, 160, 32), "float32"), Type((100, 32), "float32"), Type((100, 4), "int32")
     runs = Program(lambda *head: jaxops.decode_masks(*head, (2160, 3840), output="rle"), *head)
     boxes, scores = Type((100_000, 4), "float32"), Type((100_000,), "float32")
     kept = Program(lambda *operands: jaxops.nms(*operands, 1000), boxes, scores)
-    assert (runs.calls, kept.calls) == (["decode_v2"], ["nms_v2"])
+    assert (runs.calls, kept.calls) == (["decode_v2"], ["nms_v3"])
     assert runs.temporary_bytes < 110 * 2**20 and kept.temporary_bytes < 8 * 2**20

@@ -56,7 +56,7 @@ def test_the_rule_refuses_what_it_should():
 def test_a_kernel_includes_no_other_plans_files():
     native = ROOT / "xla_ffi"
     plan = re.compile(r"(?:plans|kernels)/(\w+)")
-    for path in [*native.glob("*/kernels/**/*.*"), *native.glob("plans/*")]:
+    for path in [*native.glob("*/kernels/**/*.*"), *native.glob("plans/**/*.*")]:
         names = plan.findall(" ".join(re.findall(r'#include "(.*)"', path.read_text())))
         assert set(names) <= set(plan.findall(str(path.relative_to(native)))), path
 

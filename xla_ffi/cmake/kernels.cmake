@@ -17,7 +17,7 @@ target_include_directories(xla_headers SYSTEM INTERFACE "${jaxlib_folder}/includ
 
 file(GLOB planner_sources CONFIGURE_DEPENDS "${root}/common/*.cc" "${root}/plans/*.cc")
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS "${root}/cpu/kernels/*.cc" "${root}/cpu/support/*.cc")
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS "${root}/cuda/kernels/*.cu")
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS "${root}/cuda/kernels/*.cu" "${root}/cuda/support/*.cu")
 add_library(planners OBJECT ${planner_sources})
 
 set(avx512_options -mavx512f -mavx512bw -mavx512dq -mavx512vl)

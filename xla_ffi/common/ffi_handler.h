@@ -80,8 +80,8 @@ class FfiCall final : public Call {
   ffi::Dictionary attributes_;
 };
 
-// A Backend names the `Context` that it asks XLA for, says whether CUDA graphs may capture it
-// (`kCapturable`), and has `run(context, target, call)`, where `target` indexes kTargets.
+// A Backend names the `Context` that it asks XLA for, says whether CUDA graphs may capture a
+// target (`is_capturable`), and has `run(context, target, call)`, where `target` indexes kTargets.
 template <class Backend>
 class HandlerTable {
  public:
@@ -110,7 +110,7 @@ class HandlerTable {
   static ffi::Ffi* bind(size_t target) {
     auto binding =
         ffi::Ffi::Bind().Ctx<typename Backend::Context>().RemainingArgs().RemainingRets().Attrs();
-    if (!Backend::kCapturable) return binding.To(Body{target}).release();
+    if (!Backend::is_capturable(kTargets[target])) return binding.To(Body{target}).release();
     return binding.To(Body{target}, {ffi::Traits::kCmdBufferCompatible}).release();
   }
 

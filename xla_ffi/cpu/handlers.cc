@@ -7,7 +7,8 @@ namespace {
 
 struct CpuBackend {
   using Context = ffi::ThreadPool;
-  static constexpr bool kCapturable = false;
+
+  static bool is_capturable(const Target&) { return false; }
 
   static void run(ffi::ThreadPool threads, size_t target, Call& call) {
     for (const Buffer& result : call.results) cpu::advise_huge_pages(result.data, result.bytes());

@@ -6,7 +6,8 @@ namespace {
 
 struct CudaBackend {
   using Context = ffi::PlatformStream<cudaStream_t>;
-  static constexpr bool kCapturable = true;
+
+  static bool is_capturable(const Target& target) { return !target.is_retired_on_cuda(); }
 
   static void run(cudaStream_t stream, size_t target, Call& call) {
     cuda::run_target(target, call, stream);

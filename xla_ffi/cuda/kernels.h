@@ -1,4 +1,5 @@
-// The CUDA kernels. Each enqueues work on XLA's stream, and neither allocates nor waits.
+// The CUDA kernels. Each enqueues work on XLA's stream, and does not wait. Only a retired target
+// allocates.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -3,8 +3,11 @@
 namespace jaxops {
 namespace {
 
-NmsPlan read_plan(const Call& call, size_t result_count) {
-  const int has_classes = call.choice("has_classes", 2), has_order = call.choice("has_order", 2);
+using ExactLayout = NmsLayout<ExactSize>;
+
+// The order is an operand of the first two versions. The kernels find it for themselves.
+NmsPlan read_plan(const Call& call, bool has_order, size_t result_count) {
+  const int has_classes = call.choice("has_classes", 2);
   call.require_arity(4 + has_classes + has_order, result_count);
   const auto& in = call.operands;
   const Buffer &boxes = in[0], &scores = in[1], &indices = call.results[0],
@@ -35,26 +38,42 @@ NmsPlan read_plan(const Call& call, size_t result_count) {
           .scores = scores.data,
           .score_thresholds = in[3].data,
           .classes = has_classes ? Integers{in[4].data, in[4].dtype} : Integers{},
-          .order = has_order ? static_cast<const int32_t*>(in.back().data) : nullptr,
           .indices = static_cast<int32_t*>(indices.data),
           .valid = static_cast<bool*>(valid.data)};
 }
 
+// A shard has fewer images than the lowering saw, and so may want a larger chunk than it can have.
+NmsPlan with_workspace(NmsPlan plan, const Workspace& workspace) {
+  plan.workspace = workspace;
+  plan.chunk = NmsRounds::best_chunk(plan.batch, plan.count);
+  while (plan.chunk > 0 && ExactLayout(plan.count, plan.chunk).parts.lines > workspace.lines) {
+    plan.chunk -= NmsRounds::kTile;
+  }
+  return plan;
+}
+
+NmsPlan wanting_workspace(const NmsPlan& plan) {
+  const ExactSize lines = ExactLayout::wanted_lines(plan.batch, plan.count);
+  return with_workspace(plan, Workspace::wanted(plan.batch, lines));
+}
+
 }  // namespace
 
-NmsPlan plan_nms(const Call& call) { return read_plan(call, 2); }
+NmsPlan plan_nms(const Call& call) {
+  return wanting_workspace(read_plan(call, call.choice("has_order", 2), 2));
+}
 
-NmsPlan plan_nms_in_rounds(const Call& call) {
-  NmsPlan plan = read_plan(call, 3);
-  const Buffer &indices = call.results[0], &workspace = call.results[2];
-  const int64_t chunk = workspace.rank() > 0 ? workspace.from_end(1) : 0;
-  require(chunk > 0 && chunk <= NmsWorkspace::kMaxChunk && chunk % NmsWorkspace::kTile == 0,
-          "the workspace's last axis must be a multiple of 128, and at most 4096");
-  const int64_t rows = NmsWorkspace::rows(chunk, call.choice("has_order", 2) ? 0 : plan.count);
-  require(workspace.is(DType::kS32, indices.dims.first(indices.rank() - 1), {rows, chunk}),
-          "the workspace must be int32, with the rows that its last axis implies");
-  plan.workspace = {static_cast<int32_t*>(workspace.data), int32_t(chunk), rows * chunk};
-  return plan;
+// The last result is scratch memory, in a layout that the kernels do not use.
+NmsPlan plan_nms_with_words(const Call& call) {
+  const NmsPlan plan = read_plan(call, call.choice("has_order", 2), 3);
+  require(call.results[2].dtype == DType::kS32, "the workspace must be int32");
+  return wanting_workspace(plan);
+}
+
+NmsPlan plan_nms_with_workspace(const Call& call) {
+  const NmsPlan plan = read_plan(call, false, 3);
+  const ExactSize least = ExactLayout(plan.count, 0).parts.lines;
+  return with_workspace(plan, Workspace::given(call.results[2], plan.batch, least));
 }
 
 }  // namespace jaxops

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "common/call.h"
+#include "common/sort_layout.h"
 
 namespace jaxops {
 
@@ -38,19 +38,43 @@ JAXOPS_INLINE V iou(const Box<V>& a, const Box<V>& b) {
   return ratio >= kLeastNormal<Real> ? ratio : V{};
 }
 
-// Where CUDA keeps its state when it decides the candidates in rounds, `chunk` of them in each.
-// An image has `rows(...)` rows of `chunk` words, which `cuda/kernels/nms/rounds.cuh` lays out.
-struct NmsWorkspace {
+// CUDA spreads an image over the GPU by deciding its candidates in rounds, a chunk of them in each.
+// With a chunk of 0, it gives each image one block instead.
+struct NmsRounds {
   static constexpr int32_t kTile = 128, kMaxChunk = 4096;  // a chunk is a whole number of tiles
   static constexpr int32_t kKeptGroups = 8;
 
-  int32_t* words = nullptr;  // null if there is none
-  int32_t chunk = 0;
-  int64_t words_per_image = 0;
+  // Of the rivals that a candidate is compared with.
+  JAXOPS_INLINE static int32_t groups(int32_t chunk) { return kKeptGroups + chunk / kTile; }
 
-  // `ranked` is the count of boxes if the kernels must sort them, and otherwise 0.
-  static int64_t rows(int64_t chunk, int64_t ranked) {
-    return 1 + (chunk + kKeptGroups * kTile) / 32 + ceil_div(ranked, chunk);
+  static int32_t best_chunk(std::optional<int64_t> images, std::optional<int64_t> boxes) {
+    // From so many images on, one block for each fills a GPU.
+    if (images && *images >= 128) return 0;
+    // A larger chunk takes fewer launches, but tests more pairs that turn out not to matter.
+    const int32_t most = images && *images <= 4 ? kMaxChunk : kMaxChunk / 4;
+    return boxes ? int32_t(clip<int64_t>(ceil_div(*boxes, kTile) * kTile, kTile, most)) : most;
+  }
+};
+
+// So few boxes are never sorted, and need no room for that.
+constexpr int32_t kFewNmsBoxes = 256;
+
+// `cuda/kernels/nms/state.cuh` describes the parts.
+template <class Size>
+struct NmsLayout {
+  Parts<Size> parts;
+  Size order;
+  SortLayout<Size> sort;
+  Size kept_counts, strikes;
+
+  NmsLayout(Size boxes, int32_t chunk)
+      : order(parts.add(boxes, sizeof(Keyed))),
+        sort(parts, Size(known(boxes).value_or(kMaxExtent) > kFewNmsBoxes), boxes),
+        kept_counts(parts.add(Size(chunk > 0), kLineBytes)),
+        strikes(parts.add(Size(NmsRounds::groups(chunk) * chunk), NmsRounds::kTile / 8)) {}
+
+  static Size wanted_lines(Size images, Size boxes) {
+    return NmsLayout(boxes, NmsRounds::best_chunk(known(images), known(boxes))).parts.lines;
   }
 };
 
@@ -62,12 +86,11 @@ struct NmsPlan {
   const void *scores, *score_thresholds;  // in `score_dtype`
   Integers classes;                       // with no data, all boxes are of one class
 
-  // For CUDA, each image's candidates by falling score, and then -1. It is data, and may be null.
-  const int32_t* order;
-
   int32_t* indices;
   bool* valid;
-  NmsWorkspace workspace = {};
+
+  Workspace workspace = {};
+  int32_t chunk = 0;  // the best that the workspace has room for
 
   template <class Real>
   JAXOPS_INLINE Box<Real> box(int64_t flat) const {
@@ -79,6 +102,7 @@ struct NmsPlan {
 };
 
 NmsPlan plan_nms(const Call& call);
-NmsPlan plan_nms_in_rounds(const Call& call);
+NmsPlan plan_nms_with_words(const Call& call);
+NmsPlan plan_nms_with_workspace(const Call& call);
 
 }  // namespace jaxops

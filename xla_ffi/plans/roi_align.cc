@@ -60,21 +60,67 @@ RoiAlignPlan pooling(const Call& call, bool has_sources) {
   return {read_plan(call, std::span(call.operands).subspan(2), call.results[0], has_sources)};
 }
 
-RoiTransposePlan spreading(const Call& call, bool has_sources) {
-  call.require_arity(3, call.results.size());
-  const RoiPlan plan = read_plan(call, call.results, call.operands[2], has_sources);
+RoiTransposePlan spreading(const Call& call, std::span<const Buffer> maps, bool has_sources) {
+  const RoiPlan plan = read_plan(call, maps, call.operands[2], has_sources);
   require(is_float(plan.dtype), "maps must be floats");
+  // An empty batch bounds no other size, and the layout multiplies them.
+  for (const Buffer& map : maps) {
+    const int64_t pixels = checked_product(map.from_end(3), map.from_end(2));
+    checked_product(checked_product(pixels, plan.stack), plan.channels);
+  }
   return {plan};
+}
+
+// Gives the plan the largest chunk that the workspace has room for.
+RoiTransposePlan with_workspace(RoiTransposePlan plan, const Workspace& workspace) {
+  const TableShape<ExactSize> shape = plan.table_shape();
+  const auto fits = [&](int64_t boxes) {
+    return TableLayout<ExactSize>(shape, boxes, boxes < plan.count).parts.lines <= workspace.lines;
+  };
+  plan.workspace = workspace, plan.chunk = plan.count;
+  if (fits(plan.count)) return plan;
+  plan.chunk = 1;
+  for (int64_t too_many = plan.count; too_many - plan.chunk > 1;) {
+    const int64_t middle = plan.chunk + (too_many - plan.chunk) / 2;
+    (fits(middle) ? plan.chunk : too_many) = middle;
+  }
+  return plan;
+}
+
+RoiTransposePlan spreading_without_workspace(const Call& call, bool has_sources) {
+  call.require_arity(3, call.results.size());
+  const RoiTransposePlan plan = spreading(call, call.results, has_sources);
+  const ExactSize lines = TableLayout<ExactSize>::wanted_lines(plan.table_shape(), plan.count);
+  return with_workspace(plan, Workspace::wanted(plan.batch, lines));
 }
 
 }  // namespace
 
+TableShape<ExactSize> RoiTransposePlan::table_shape() const {
+  std::vector<TableShape<ExactSize>::Sides> sides;
+  for (int i = 0; i < level_count; ++i) sides.push_back({levels[i].width, levels[i].height});
+  return {sides, stack, {bin_columns, bin_rows}, channels, element_bytes(sum_dtype(dtype))};
+}
+
 RoiAlignPlan plan_roi_align(const Call& call) { return pooling(call, false); }
 RoiAlignPlan plan_roi_align_with_sources(const Call& call) { return pooling(call, true); }
 
-RoiTransposePlan plan_roi_align_transpose(const Call& call) { return spreading(call, false); }
+RoiTransposePlan plan_roi_align_transpose(const Call& call) {
+  return spreading_without_workspace(call, false);
+}
+
 RoiTransposePlan plan_roi_align_transpose_with_sources(const Call& call) {
-  return spreading(call, true);
+  return spreading_without_workspace(call, true);
+}
+
+// The sources may be of either kind.
+RoiTransposePlan plan_roi_align_transpose_with_workspace(const Call& call) {
+  call.require_arity(3, greater<size_t>(call.results.size(), 2));
+  const bool has_sources = call.operands[1].rank() == call.operands[0].rank();
+  const auto maps = std::span(call.results).first(call.results.size() - 1);
+  const RoiTransposePlan plan = spreading(call, maps, has_sources);
+  const ExactSize least = TableLayout<ExactSize>::least_lines(plan.table_shape(), plan.count);
+  return with_workspace(plan, Workspace::given(call.results.back(), plan.batch, least));
 }
 
 }  // namespace jaxops

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "common/call.h"
 #include "common/window.h"
+#include "plans/roi_align/table_layout.h"
 
 namespace jaxops {
 
@@ -95,7 +95,7 @@ struct RoiAxis {
     const double a = (low - margin(size) - start) / length * bins;
     const double b = (high - 1 + margin(size) - start) / length * bins;
     return {int32_t(clip(lesser(a, b), 0.0, double(bins))),
-            int32_t(clip(greater(a, b) + 1, 0.0, double(bins)))};
+            int32_t(clip(floor(greater(a, b)) + 1, 0.0, double(bins)))};
   }
 
   // A sample reads pixels up to one away. The rest is room for the rounding of its position.
@@ -196,11 +196,19 @@ struct RoiPlan {
 };
 
 struct RoiAlignPlan : RoiPlan {};
-struct RoiTransposePlan : RoiPlan {};
+
+struct RoiTransposePlan : RoiPlan {
+  Workspace workspace = {};
+  int64_t chunk = 0;  // the boxes of an image that its table has room for
+
+  TableShape<ExactSize> table_shape() const;
+  TableLayout<ExactSize> layout() const { return {table_shape(), chunk, chunk < count}; }
+};
 
 RoiAlignPlan plan_roi_align(const Call& call);
 RoiTransposePlan plan_roi_align_transpose(const Call& call);
 RoiAlignPlan plan_roi_align_with_sources(const Call& call);
 RoiTransposePlan plan_roi_align_transpose_with_sources(const Call& call);
+RoiTransposePlan plan_roi_align_transpose_with_workspace(const Call& call);
 
 }  // namespace jaxops

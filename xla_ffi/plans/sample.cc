@@ -100,6 +100,17 @@ SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& valu
   return plan;
 }
 
+ValueTransposePlan read_value_transpose(const Call& call, size_t unused_operands,
+                                        size_t result_count) {
+  const bool has_factors = call.operands.size() > 2 + unused_operands;
+  call.require_arity((has_factors ? 3 : 2) + unused_operands, result_count);
+  const Buffer* factors = has_factors ? &call.operands[2] : nullptr;
+  const SamplePlan plan = read_plan(call, factors, call.results[0], call.operands[1]);
+  require(is_float(plan.dtype), "the value must be floats");
+  checked_product(checked_product(plan.queries, plan.points()), plan.heads);
+  return {plan};
+}
+
 }  // namespace
 
 SamplesPlan plan_sample(const Call& call) {
@@ -114,34 +125,18 @@ FactorsTransposePlan plan_factors_transpose(const Call& call) {
   return {read_plan(call, &call.results[0], call.operands[2], call.operands[1])};
 }
 
+// With `has_order`, the last two operands are sorted keys and their order, and the last result is
+// scratch memory. The kernels use none of them.
 ValueTransposePlan plan_value_transpose(const Call& call) {
-  const size_t sorted = call.choice("has_order", 2) ? 2 : 0;
-  const bool has_factors = call.operands.size() > 2 + sorted;
-  call.require_arity((has_factors ? 3 : 2) + sorted, sorted ? 2 : 1);
-  const Buffer* factors = has_factors ? &call.operands[2] : nullptr;
-  ValueTransposePlan plan{
-      read_plan(call, factors, call.results[0], call.operands[1]), {}, {}, {}, 0};
-  require(is_float(plan.dtype), "the value must be floats");
-  if (!sorted) return plan;
+  const bool has_order = call.choice("has_order", 2);
+  ValueTransposePlan plan = read_value_transpose(call, has_order ? 2 : 0, has_order ? 2 : 1);
+  plan.workspace = Workspace::wanted(plan.batch, plan.layout().parts.lines);
+  return plan;
+}
 
-  const Buffer &keys = call.operands.end()[-2], &order = call.operands.back();
-  const Buffer& value = call.results[0];
-  const Dims batch = value.dims.first(value.rank() - (is_plain(call) ? plan.axes + 1 : 3));
-  const int64_t count = checked_product(checked_product(plan.queries, plan.heads), plan.points());
-  require(keys.is(DType::kS32, batch, {count}) && order.is(DType::kS32, batch, {count}),
-          "the keys and the order must be int32, with an entry for each point");
-  require(count <= INT32_MAX &&
-              checked_product(plan.levels[plan.level_count].first_cell, plan.heads) < INT32_MAX,
-          "points and keys must fit int32");
-  const Buffer& workspace = call.results[1];
-  checked_product(count, plan.channels);
-  require(workspace.rank() > 0 && workspace.from_end(1) > plan.run_sums() + plan.key_count() &&
-              workspace.is(sum_dtype(plan.dtype), batch, {workspace.from_end(1)}),
-          "the workspace must hold the sums of runs and the start of each key");
-  plan.keys = static_cast<const int32_t*>(keys.data);
-  plan.order = static_cast<const int32_t*>(order.data);
-  plan.workspace = workspace.data;
-  plan.workspace_per_image = workspace.from_end(1);
+ValueTransposePlan plan_value_transpose_with_workspace(const Call& call) {
+  ValueTransposePlan plan = read_value_transpose(call, 0, 2);
+  plan.workspace = Workspace::given(call.results[1], plan.batch, plan.layout().parts.lines);
   return plan;
 }
 

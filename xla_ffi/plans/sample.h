@@ -11,7 +11,7 @@
 // too.
 #pragma once
 
-#include "common/call.h"
+#include "common/sort_layout.h"
 
 namespace jaxops {
 
@@ -61,6 +61,7 @@ struct SamplePlan {
   JAXOPS_INLINE int corners() const { return 1 << axes; }
   JAXOPS_INLINE int32_t pixels() const { return levels[level_count].first_pixel; }
   JAXOPS_INLINE int32_t points() const { return levels[level_count].first_point; }
+  JAXOPS_INLINE int64_t cells() const { return levels[level_count].first_cell; }
   JAXOPS_INLINE int64_t points_per_image() const { return queries * heads * points(); }
 
   // Of one of a head's points.
@@ -78,16 +79,24 @@ struct SamplePlan {
     return Real(frame == Frame::kSignedEdges ? side : side - 1) / 2;
   }
 
+  // What is added to a coordinate before it is scaled, and what is taken off afterwards.
+  JAXOPS_INLINE float shift_before() const { return frame > Frame::kUnit; }
+  JAXOPS_INLINE float shift_after() const {
+    return frame == Frame::kPixelCentres || frame == Frame::kSignedCentres ? 0 : 0.5;
+  }
+
+  // A scaled coordinate is clamped to lie at most so far outside the image.
+  static constexpr float kMargin = 4;
+
   // Here and below, `V` is a float or a vector of them. A NaN lands outside the image. The clamp
   // also keeps the product and the sum from fusing, so every implementation finds the same cell.
   template <class Real, class V>
   JAXOPS_INLINE V position(V coordinate, V scale, V side) const {
-    const bool on_centres = frame == Frame::kPixelCentres || frame == Frame::kSignedCentres;
-    const V low = V{} - Real(4), high = side + Real(4);
-    V scaled = (coordinate + Real(frame > Frame::kUnit)) * scale;
+    const V low = V{} - Real(kMargin), high = side + Real(kMargin);
+    V scaled = (coordinate + Real(shift_before())) * scale;
     scaled = scaled > low ? scaled : low;
     scaled = scaled < high ? scaled : high;
-    return scaled - Real(on_centres ? 0 : 0.5);
+    return scaled - Real(shift_after());
   }
 };
 
@@ -101,27 +110,47 @@ JAXOPS_INLINE V axis_weight(bool is_far, bool is_slope, V fraction, V scale) {
 struct SamplesPlan : SamplePlan {};
 struct FactorsTransposePlan : SamplePlan {};
 
-// CUDA takes each image's points sorted by their keys. A key is `cell * heads + head`, or
-// `key_count()` for a point with no corner in the image.
+// For the gradient of the value, CUDA sorts the points of each head by cell. It then adds up each
+// run of 2^run_bits sorted points that share a cell, each run of so many runs, and so on. A run has
+// sums for every channel, so many channels take longer runs to save memory.
+constexpr int kShortRunBits = 5, kLongRunBits = 6;
+
+// `cuda/kernels/sample/sorted_points.cuh` describes the parts.
+template <class Size>
+struct SpreadLayout {
+  int run_bits;
+  Parts<Size> parts;
+  Size order;
+  Parts<Size> until_sorted;  // the sort needs less than the parts after it, and borrows them
+  SortLayout<Size> sort;
+  Size weights, ranges, run_sums;
+
+  // `length` counts the points of one head, and `corner_bytes` is a sum for each corner.
+  SpreadLayout(Size heads, Size length, Size cells, Size channels, int corner_bytes)
+      : run_bits(known(channels).value_or(0) < 32 ? kShortRunBits : kLongRunBits),
+        order(parts.add(heads * length, sizeof(Keyed))),
+        until_sorted(parts),
+        sort(until_sorted, heads, length),
+        weights(parts.add(heads * length, corner_bytes)),
+        ranges(parts.add(heads * cells, 2 * sizeof(int32_t))),
+        run_sums(parts.add(heads * runs_in(length) * channels, corner_bytes)) {}
+
+  // Of all the tiers, at most.
+  Size runs_in(Size length) const { return length / ((1 << run_bits) - 1); }
+};
+
 struct ValueTransposePlan : SamplePlan {
-  // CUDA first adds up each run of so many sorted points that share a key, then each run of so many
-  // runs, and so on.
-  static constexpr int kRunBits = 5, kRun = 1 << kRunBits;
+  Workspace workspace = {};
 
-  const int32_t *keys, *order;  // data, or null
-
-  // For each image: the sums of runs, `[runs, corners, channels]`, and then where each key starts.
-  void* workspace;
-  int64_t workspace_per_image;
-
-  JAXOPS_INLINE int64_t key_count() const { return levels[level_count].first_cell * heads; }
-  JAXOPS_INLINE int64_t run_sums() const {
-    return points_per_image() / (kRun - 1) * corners() * channels;
+  SpreadLayout<ExactSize> layout() const {
+    return {heads, queries * points(), cells(), channels,
+            corners() * element_bytes(sum_dtype(dtype))};
   }
 };
 
 SamplesPlan plan_sample(const Call& call);
 FactorsTransposePlan plan_factors_transpose(const Call& call);
 ValueTransposePlan plan_value_transpose(const Call& call);
+ValueTransposePlan plan_value_transpose_with_workspace(const Call& call);
 
 }  // namespace jaxops

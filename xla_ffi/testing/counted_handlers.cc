@@ -15,7 +15,8 @@ std::vector<cuda_shim::LaunchCounts> launches;
 
 struct CountedBackend {
   using Context = ffi::ThreadPool;
-  static constexpr bool kCapturable = false;
+
+  static bool is_capturable(const Target&) { return false; }
 
   static void run(ffi::ThreadPool, size_t target, Call& call) {
     cuda::kMaxBlocks = cuda::kRealMaxBlocks;

@@ -10,7 +10,8 @@ namespace {
 
 struct HostBackend {
   using Context = ffi::ThreadPool;
-  static constexpr bool kCapturable = false;
+
+  static bool is_capturable(const Target&) { return false; }
 
   // Results start as a pattern that no test expects, so an element left unwritten shows.
   static void run(ffi::ThreadPool, size_t target, Call& call) {

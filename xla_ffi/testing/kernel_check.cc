@@ -56,6 +56,7 @@ bool check_case(uint64_t seed, const std::vector<Backend>& backends) {
   const Placement placement{random(), random() % 3 == 0, random() % 6 == 0};
   if (corrupted) corrupt(call, random);
   cuda::kNarrowIndexLimit = random() % 3 == 0 ? 0 : INT32_MAX;
+  cuda::kMostRankedPairs = random() % 2 ? 0 : cuda::kRealMostRankedPairs;
   const auto fail = [&](const std::string& backend, const std::string& fault) {
     std::printf("seed %llu, %s, %s: %s\n", static_cast<unsigned long long>(seed),
                 kTargets[target].name, backend.c_str(), fault.c_str());

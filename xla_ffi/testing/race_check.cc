@@ -19,11 +19,14 @@ bool check_case(uint64_t seed) {
   PlacedCall placed(call, {random(), random() % 3 == 0, false}, 0x51);
   // Few blocks show races between the jobs of one block, and many show those between any two jobs.
   cuda::kMaxBlocks = random() % 2 ? cuda::kFewBlocks : cuda::kRealMaxBlocks;
+  cuda::kMostRankedPairs = random() % 2 ? 0 : cuda::kRealMostRankedPairs;
 
   cuda_shim::Monitor monitor(true);
   for (const auto* buffers : {&placed.operands, &placed.results}) {
     for (const Buffer& buffer : *buffers) monitor.watch(buffer.data, buffer.bytes());
   }
+  // Only a retired target may allocate, and the shim refuses that inside a graph.
+  cuda_shim::capturing = !kTargets[target].is_retired_on_cuda();
   try {
     cuda::run_target(target, placed, nullptr);
   } catch (const std::exception& error) {

@@ -90,6 +90,11 @@ inline Shape random_batch(Random& random) {
   return batch;
 }
 
+inline void add_opaque_workspace(Case& call, Shape batch, ExactSize lines) {
+  call.results.push_back({kU8, join(std::move(batch), {int64_t(lines), kLineBytes})});
+  call.has_workspace = true;
+}
+
 // The operands that every call on logits draws from.
 struct Head {
   Shape batch;

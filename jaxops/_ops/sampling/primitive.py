@@ -24,15 +24,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform
+from jaxops._core import native
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform, opaque_workspace
 from jaxops._core.op import Op, Shape, is_linear, is_zero, type_of, zero_tangent
 from jaxops._ops.sampling import lax_forms, taps
 from jaxops._ops.sampling.taps import Sampling
 
 MAX_LEVELS, MAX_SIDE = 32, 2**24
-
-# CUDA adds up runs of so many points of one cell, then runs of such runs, and so on.
-_RUN = 32
 
 Slopes = tuple[int, ...]
 
@@ -56,14 +54,6 @@ def _call(
     return CustomCall(target, attributes)
 
 
-def _with_order(image: Shape, how: Sampling, points: jax.Array, *others: Any) -> list[jax.Array]:
-    # The key chooses a point's pixels and the kernel their weights, so both must see the same bits.
-    points = lax.optimization_barrier(points)
-    keys = lax.collapse(taps.cell_keys(points, image, how), _batch_rank(points, how=how))
-    places = lax.broadcasted_iota("int32", keys.shape, keys.ndim - 1)
-    return [points, *others, *lax.sort((keys, places), is_stable=True)]
-
-
 def _value_call(
     platform: Platform,
     points: Any,
@@ -73,24 +63,27 @@ def _value_call(
     how: Sampling,
     slopes: Slopes,
 ) -> Kernel:
-    """`ValueTransposePlan` in `xla_ffi/plans/sample.h` is the twin of the workspace's shape."""
     call = _call("jaxops_sample_value_transpose_v1", platform, points, how=how, slopes=slopes)
-    rank, heads = _batch_rank(points, how=how), points.shape[-3] if how.level_sizes else 1
-    count, corners = math.prod(points.shape[rank:-1]), 2 ** points.shape[-1]
-    keys = sum(taps.cell_counts(how.sides(image))) * heads
-    if any(isinstance(n, int) and n >= 2**31 - 1 for n in (count, keys)):
-        return NoKernel("2**31 points or cells in one image")
     if isinstance(call, NoKernel):
         return call
+    rank = _batch_rank(points, how=how)
+    queries_and_points = list(points.shape[rank:-1])
+    heads = queries_and_points.pop(1) if how.level_sizes else 1
+    per_head = math.prod(queries_and_points)
+    cells = sum(math.prod(side + 1 for side in level) for level in how.sides(image))
+    if any(isinstance(n, int) and n >= 2**31 - 1 for n in (heads * per_head, heads * cells)):
+        return NoKernel("2**31 points or cells in one image")
     if platform == "cpu":
         return CustomCall(call.target, {**call.attributes, "has_order": False})
-    words = count // (_RUN - 1) * corners * samples.shape[-1] + keys + 1
-    return CustomCall(
-        call.target,
-        {**call.attributes, "has_order": True},
-        operands=functools.partial(_with_order, image, how),
-        workspace=jax.ShapeDtypeStruct((*points.shape[:rank], words), points.dtype),
+    lines = native.cpu.sample_lines(
+        heads=heads,
+        points=per_head,
+        cells=cells,
+        channels=samples.shape[-1],
+        corner_bytes=points.dtype.itemsize << points.shape[-1],
     )
+    workspace = opaque_workspace(points.shape[:rank], lines)
+    return CustomCall("jaxops_sample_value_transpose_v2", call.attributes, workspace)
 
 
 _define = functools.partial(

@@ -51,10 +51,6 @@ def firsts(counts: Sequence[Any]) -> list[Any]:
     return list(itertools.accumulate(counts[:-1], initial=0))
 
 
-def cell_counts(sides: Sequence[tuple[Any, ...]]) -> list[Any]:
-    return [math.prod(side + 1 for side in level) for level in sides]
-
-
 def scale_and_shifts(frame: Frame, side: jax.Array) -> tuple[jax.Array, float, float]:
     """A coordinate `x` is at the position `(x + before) * scale - after`, in pixels."""
     before, after = float(frame.startswith("signed")), 0.0 if frame.endswith("centres") else 0.5
@@ -106,17 +102,3 @@ def weight_of(axes: Sequence[Axis], corner: int, slope: int) -> jax.Array:
         return axis.fraction if corner >> bit & 1 else 1 - axis.fraction
 
     return functools.reduce(jnp.multiply, itertools.starmap(share, enumerate(axes)))
-
-
-def cell_keys(points: jax.Array, image: Sequence[Any], how: Sampling) -> jax.Array:
-    """`cell * heads + head` for each point, or the count of all keys if it reads no pixel."""
-    points = how.by_query_and_head(points)
-    sides, heads = how.sides(image), points.shape[-3]
-    cell: Any = 0
-    is_read: Any = True
-    for axis in reversed(locate(points, how.for_each_point(sides), how)):
-        cell = cell * (axis.side + 1) + axis.near + 1
-        is_read &= (axis.near >= -1) & (axis.near < axis.side)
-    cell += how.for_each_point(firsts(cell_counts(sides)))
-    keys = cell * heads + jax.lax.iota("int32", heads)[:, None]
-    return jnp.where(is_read, keys, sum(cell_counts(sides)) * heads)

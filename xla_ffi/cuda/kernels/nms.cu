@@ -1,11 +1,12 @@
-// Suppression with no workspace, which suits a batch that has an image for every multiprocessor.
+// Suppression without rounds, which suits a batch that has an image for every multiprocessor.
 // A block takes an image, and its sorted candidates a chunk at a time, one to a thread. A chunk is
 // first tested against the boxes kept so far. Its warps then decide in turn, and each one's kept
 // boxes strike out candidates of those after it.
 #include "cuda/kernels.h"
 #include "cuda/kernels/nms/entry.cuh"
-#include "cuda/kernels/nms/rounds.cuh"
+#include "cuda/kernels/nms/state.cuh"
 #include "cuda/support/launch.cuh"
+#include "cuda/support/stream_memory.h"
 #include "cuda/support/tile.cuh"
 
 namespace jaxops::cuda {
@@ -13,27 +14,31 @@ namespace {
 
 constexpr int kChunk = kBlockThreads;
 
+struct BlockParams {
+  NmsPlan plan;
+  NmsState state;
+};
+
 template <class Real>
-__global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ NmsPlan plan) {
+__global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ BlockParams p) {
   __shared__ Entry<Real> entries[kChunk];
   __shared__ unsigned chosen[kChunk / kWarp];  // by each warp
+  const NmsPlan& plan = p.plan;
   const int thread = threadIdx.x, warp = thread / kWarp, lane = thread % kWarp;
 
   for (int64_t image = blockIdx.x; image < plan.batch; image += gridDim.x) {
     const int64_t first = image * plan.count;
     const Real threshold = static_cast<const Real*>(plan.iou_thresholds)[image];
-    int32_t* indices = plan.indices + image * plan.max_output;
+    const ImageState state{plan, p.state, image};
+    int32_t* indices = state.indices();
     const auto entry_of = [&](int32_t index) { return Entry<Real>::of(plan, first + index); };
-    const auto candidate_at = [&](int32_t place) {
-      const int32_t index = place < plan.count ? plan.order[first + place] : -1;
-      return index < plan.count ? index : -1;
-    };
 
     int32_t kept = 0;
-    for (int32_t start = 0; kept < plan.max_output && candidate_at(start) >= 0; start += kChunk) {
-      const int32_t index = candidate_at(start + thread);
-      bool alive = index >= 0;
-      const Entry<Real> own = alive ? entry_of(index) : Entry<Real>{};
+    for (int32_t start = 0; kept < plan.max_output && state.candidate_at(start) >= 0;
+         start += kChunk) {
+      const int32_t index = state.candidate_at(start + thread);
+      const Entry<Real> own = index >= 0 ? entry_of(index) : Entry<Real>{};
+      bool alive = index >= 0 && own.box.is_finite();
       const auto loses_to = [&](const Entry<Real>& other) { return other.strikes(own, threshold); };
       for (int32_t base = 0; base < kept; base += kChunk) {
         __syncthreads();
@@ -78,10 +83,16 @@ __global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ 
 }  // namespace
 
 void run(const NmsPlan& plan, cudaStream_t stream) {
-  if (plan.workspace.words) return suppress_in_rounds(plan, stream);
-  require(plan.order || plan.batch * plan.count == 0, "CUDA needs the order of the candidates");
+  if (plan.batch == 0 || plan.max_output == 0) return;
+  const HeldWorkspace workspace(plan.workspace, stream);
+  const NmsLayout<ExactSize> layout(plan.count, plan.chunk);
+  const NmsState state{workspace.part<Keyed>(layout.order),
+                       workspace.part<int32_t>(layout.kept_counts),
+                       workspace.part<unsigned>(layout.strikes)};
+  order_candidates(plan, workspace, stream);
+  if (plan.chunk > 0) return suppress_in_rounds(plan, state, stream);
   visit_wide(plan.box_dtype, [&](auto real) {
-    launch_blocks(nms_kernel<decltype(real)>, plan.batch, kChunk, stream, plan);
+    launch_blocks(nms_kernel<decltype(real)>, plan.batch, kChunk, stream, BlockParams{plan, state});
   });
 }
 

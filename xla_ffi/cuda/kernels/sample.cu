@@ -3,67 +3,83 @@
 #include "cuda/kernels.h"
 #include "cuda/kernels/sample/point.cuh"
 #include "cuda/support/divider.cuh"
-#include "cuda/support/launch.cuh"
 
 namespace jaxops::cuda {
 namespace {
 
+template <class T, class Result, class P>
 struct SampleParams {
-  SamplePlan plan;
-  int64_t items;
-  Divider<int64_t> packs, heads, queries;
+  using Index = typename P::Index;
+
+  const T* value;
+  Result* samples;
+  Index items, image_elements, points_per_sample;
+  Divider<Index> packs, heads, queries;
+  Points<Sum<Result>, P> points;
 };
 
-template <class T, class Result, int count>
-__global__ void __launch_bounds__(kBlockThreads, 2)
-    sample_kernel(const __grid_constant__ SampleParams params) {
+template <class T, class Result, class P, int count>
+__global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Sum<Result>, P>)
+    sample_kernel(const __grid_constant__ SampleParams<T, Result, P> p) {
   using Real = Sum<Result>;
-  const SamplePlan& plan = params.plan;
-  const int64_t pitch = plan.heads * plan.channels;
-  for (int64_t item = first_item<int64_t>(); item < params.items; item += item_stride<int64_t>()) {
-    int64_t sample = item;
-    const int64_t channel = params.packs.split(sample) * count;
-    int64_t query = sample;
-    const int64_t head = params.heads.split(query), image = params.queries.quotient(query);
-    const T* value = static_cast<const T*>(plan.value) + image * plan.pixels() * pitch +
-                     head * plan.channels + channel;
-    Real sums[count] = {};
-    int level = 0;
-    for (int32_t own = 0; own < plan.points(); ++own) {
-      while (own >= plan.levels[level + 1].first_point) ++level;
-      const int64_t index = sample * plan.points() + own;
-      const Point<Real> point(plan, plan.levels[level], index);
+  using Index = typename P::Index;
+  using Offset = typename P::Offset;
 #pragma unroll 1
-      for (int first = 0; first < plan.corners(); first += 4) {
-        Real weights[4] = {}, values[4][count] = {};
-        point.weigh(weights, plan, index, first);
+  for (Index item = first_item<Index>(); item < p.items; item += item_stride<Index>()) {
+    Index sample = item;
+    const Index pack = count == 3 ? 0 : p.packs.split(sample);
+    Index image = sample;
+    const Index head = p.heads.split(image);
+    image = p.queries.quotient(image);
+    const Offset base = held(image * p.image_elements + (head * p.packs.divisor + pack) * count);
+    const Offset first = held(sample * p.points_per_sample);
+
+    Real sums[count] = {};
+    int32_t own = 0;
+#pragma unroll 1
+    for (int l = 0; l < p.points.level_count; ++l) {
+      const Level<Real, P> level = p.points.levels[l];
+#pragma unroll 1
+      for (; own < level.end_point; ++own) {
+        const Point<Real, P> point(p.points, level, first + own);
+        Real weights[P::kCorners];
+        point.weigh(weights, p.points, first + own);
+        const Footprint<P> corners = point.footprint(base);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const int32_t pixel = point.pixel(plan, plan.levels[level], first + i);
-          if (pixel >= 0) load_channels(values[i], value + pixel * pitch);
-          weights[i] = pixel >= 0 ? weights[i] : 0;
-        }
+        for (int face = 0; face < P::kCorners; face += 4) {
+          Real values[4][count];
+          corners.load(values, face, p.value);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
+          for (int i = 0; i < 4; ++i) {
+            const Real weight = corners.are_read[face + i] ? weights[face + i] : 0;
 #pragma unroll
-          for (int c = 0; c < count; ++c) sums[c] += weights[i] * values[i][c];
+            for (int c = 0; c < count; ++c) sums[c] += weight * values[i][c];
+          }
         }
       }
     }
-    store_channels(static_cast<Result*>(plan.samples) + item * count, sums);
+    store_channels(p.samples + Offset(item * count), sums);
   }
 }
 
 }  // namespace
 
 void run(const SamplesPlan& plan, cudaStream_t stream) {
+  if (plan.batch == 0 || plan.heads == 0 || plan.channels == 0) return;
   visit_pixel_types(plan.dtype, [&]<class T, class Result>(T, Result) {
-    visit_pack<T, Result>(plan, [&]<int count>(std::integral_constant<int, count>) {
+    visit_path<T, Result>(plan, 0, [&]<class P, int count>(P, std::integral_constant<int, count>) {
+      using Index = typename P::Index;
       const int64_t packs = plan.channels / count;
-      const SampleParams params{plan, plan.batch * plan.queries * plan.heads * packs,
-                                Divider<int64_t>(packs), Divider<int64_t>(plan.heads),
-                                Divider<int64_t>(plan.queries)};
-      launch_items(sample_kernel<T, Result, count>, params.items, stream, params);
+      const SampleParams<T, Result, P> p{static_cast<const T*>(plan.value),
+                                         static_cast<Result*>(plan.samples),
+                                         Index(plan.batch * plan.queries * plan.heads * packs),
+                                         Index(plan.pixels() * plan.heads * plan.channels),
+                                         plan.points(),
+                                         Divider<Index>(packs),
+                                         Divider<Index>(plan.heads),
+                                         Divider<Index>(plan.queries),
+                                         {plan, Numbering::kElements}};
+      launch_items(sample_kernel<T, Result, P, count>, p.items, stream, p);
     });
   });
 }

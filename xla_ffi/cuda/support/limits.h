@@ -11,4 +11,7 @@ constexpr int64_t kMaxBlocks = 1 << 16;
 // What a 32-bit index, and a grid stride added to it, must stay within.
 constexpr int64_t kNarrowIndexLimit = INT32_MAX;
 
+// Up to so many pairs of scores in a batch, comparing them all is less work than a sort's launches.
+constexpr int64_t kMostRankedPairs = int64_t{22'000} * 22'000;
+
 }  // namespace jaxops::cuda

@@ -3,10 +3,10 @@
 namespace jaxops::testing {
 namespace {
 
-template <bool is_transpose, bool has_sources>
-Case roi_case(Random& random) {
+Case roi_case(Random& random, bool is_transpose, bool has_sources) {
   const Shape batch = random_batch(random);
-  const int64_t n = length(random, one_in(random, 10) ? 140 : 5), most = n > 5 ? 5 : 40;
+  const int64_t n = length(random, one_in(random, is_transpose ? 3 : 10) ? 300 : 5),
+                most = n > 5 ? 5 : 40;
   const int64_t channels =
       one_in(random, 8) ? pick<int64_t>(random, {128, 256, 512, 1024})
                         : pick<int64_t>(random, {1, 3, 4 * length(random, 70), length(random, 40)});
@@ -37,6 +37,7 @@ Case roi_case(Random& random) {
       if (one_in(random, 80)) return std::numeric_limits<Real>::max();
       if (one_in(random, 40))
         return pick<float>(random, {NAN, INFINITY, -3e38f, 3e38f, -1e9f, 1e9f});
+      if (!is_start && one_in(random, 10)) return between(random, -reach, 0) / 4.0f;
       return between(random, -8, is_start ? reach * 2 / 3 : reach + 8) / 4.0f;
     }));
   });
@@ -57,11 +58,34 @@ Case roi_case(Random& random) {
   return call;
 }
 
+template <bool is_transpose, bool has_sources>
+Case plain_case(Random& random) {
+  return roi_case(random, is_transpose, has_sources);
+}
+
+// The table has room for all the boxes, or for a chunk of them.
+Case workspace_case(Random& random) {
+  Case call = roi_case(random, true, one_in(random, 2));
+  const Shape &regions = call.operands[0].dims, &pooled = call.operands[2].dims;
+  const Shape batch(regions.begin(), regions.end() - 2);
+  const int64_t n = regions[batch.size()];
+  std::vector<TableShape<ExactSize>::Sides> levels;
+  for (const Array& map : call.results) levels.push_back({map.dims.end()[-2], map.dims.end()[-3]});
+  const Shape& map = call.results[0].dims;
+  const TableShape<ExactSize> shape(levels, map.size() == pooled.size() ? map[batch.size()] : 1,
+                                    {pooled.end()[-2], pooled.end()[-3]}, pooled.back(),
+                                    element_bytes(call.operands[0].dtype));
+  const int64_t chunk = ceil_div(n, between(random, 1, 3));
+  add_opaque_workspace(call, batch, TableLayout<ExactSize>(shape, chunk, chunk < n).parts.lines);
+  return call;
+}
+
 }  // namespace
 
-const Generator roi_align_v1_calls{1, roi_case<false, false>};
-const Generator roi_align_v2_calls{1, roi_case<false, true>};
-const Generator roi_align_transpose_v1_calls{1, roi_case<true, false>};
-const Generator roi_align_transpose_v2_calls{1, roi_case<true, true>};
+const Generator roi_align_v1_calls{1, plain_case<false, false>};
+const Generator roi_align_v2_calls{1, plain_case<false, true>};
+const Generator roi_align_transpose_v1_calls{1, plain_case<true, false>};
+const Generator roi_align_transpose_v2_calls{1, plain_case<true, true>};
+const Generator roi_align_transpose_v3_calls{2, workspace_case};
 
 }  // namespace jaxops::testing

@@ -13,12 +13,14 @@ struct Sampling {
 
   Sampling(Random& random, bool may_be_bytes, bool needs_factors)
       : batch(random_batch(random)), axes(pick(random, {2, 2, 3})) {
-    const bool is_image = one_in(random, 2), is_crowded = one_in(random, 6);
+    const bool is_image = one_in(random, 2), is_crowded = one_in(random, 3);
+    const bool rounds = one_in(random, 2);
     heads = is_image ? 1 : length(random, 3);
     channels = pick<int64_t>(random, {1, 1, 3, 4 * length(random, 20), length(random, 40)});
-    queries = length(random, is_crowded && is_image && channels < 9 ? 2500
-                             : channels < 9                         ? 300
-                                                                    : 30);
+    channels = is_crowded && one_in(random, 2) ? pick<int64_t>(random, {3, 4, 8, 32}) : channels;
+    const int64_t most_queries = is_crowded ? (is_image ? 5000 : 1200) : 300;
+    queries = length(
+        random, channels < 9 || (is_crowded && channels == 32) ? most_queries : most_queries / 10);
     Shape counts, sizes;
     levels.resize(is_image ? 1 : between(random, 1, 3), Shape(axes));
     for (Shape& sides : levels) {
@@ -50,11 +52,14 @@ struct Sampling {
     samples = quarters(random, dtype, join(each_sample, {channels}));
     factors = quarters(random, sum_dtype(dtype), join(each_point, {std::ssize(slopes)}));
     const double reach = Frame(frame) < Frame::kUnit ? 8 : 1;
+    const int64_t strays = pick(random, {3, 20, 1000});  // a crowd has one in so many
     visit_wide(dtype, [&]<class Real>(Real) {
       coordinates = filled<Real>(factors.dtype, join(each_point, {axes}), [&] {
         if (one_in(random, 50))
           return pick<Real>(random, {NAN, INFINITY, -3e38f, 3e38f, -1e9f, 3e9f});
-        return Real(is_crowded ? 0.25 : between(random, -6, 18) / 16.0 * reach);
+        const double jitter = rounds ? std::uniform_real_distribution(0.0, 1 / 16.0)(random) : 0;
+        if (is_crowded && !one_in(random, strays)) return Real(0.25 + jitter);
+        return Real((between(random, -6, 18) / 16.0 + jitter) * reach);
       });
     });
     call.tolerance = dtype == kF64 ? 1e-11 : dtype == kF32 ? 2e-3 : 2e-2;
@@ -63,28 +68,6 @@ struct Sampling {
   static int64_t cells_of(Shape sides) {
     for (int64_t& side : sides) ++side;
     return element_count(sides);
-  }
-
-  // As the lowering finds them, for one point of the whole batch.
-  template <class Real>
-  int32_t key(int64_t index) const {
-    SamplePlan plan{};
-    plan.frame = Frame(call.attributes.at("frame")[0]);
-    const Shape& counts = call.attributes.at("level_points");
-    int64_t level = 0, first_cell = 0, cell = 0;
-    for (int64_t own = index % points; own >= counts[level]; own -= counts[level++]) {
-      first_cell += cells_of(levels[level]);
-    }
-    for (int64_t axis = axes - 1; axis >= 0; --axis) {
-      const int64_t side = levels[level][axis];
-      const Real x = reinterpret_cast<const Real*>(coordinates.bytes.data())[index * axes + axis];
-      const Real position = plan.position<Real>(x, plan.scale<Real>(side), Real(side));
-      const Real near =
-          call.attributes.at("nearest")[0] ? std::rint(position) : std::floor(position);
-      if (near < -1 || near >= side) return cells * heads;
-      cell = cell * (side + 1) + int64_t(near) + 1;
-    }
-    return (first_cell + cell) * heads + index / points % heads;
   }
 };
 
@@ -103,34 +86,41 @@ Case factors_case(Random& random) {
   return s.call;
 }
 
-Case value_case(Random& random) {
-  Sampling s(random, false, false);
-  const int64_t count = s.queries * s.heads * s.points;
-  std::vector<std::pair<int32_t, int32_t>> sorted(element_count(s.batch) * count);
-  for (int64_t i = 0; i < std::ssize(sorted); ++i) {
-    sorted[i] = {s.value.dtype == kF64 ? s.key<double>(i) : s.key<float>(i), i % count};
-  }
-  for (auto first = sorted.begin(); first != sorted.end(); first += count) {
-    std::sort(first, first + count);
-  }
-  s.call.operands = {s.coordinates, s.samples};
-  if (s.has_factors) s.call.operands.push_back(s.factors);
-  auto key = sorted.begin(), place = sorted.begin();
-  s.call.operands.push_back(
-      filled<int32_t>(kS32, join(s.batch, {count}), [&] { return key++->first; }));
-  s.call.operands.push_back(
-      filled<int32_t>(kS32, join(s.batch, {count}), [&] { return place++->second; }));
-  const int64_t words = (count / 31 * s.channels << s.axes) + s.cells * s.heads + 1;
-  s.call.results = {s.value, {s.factors.dtype, join(s.batch, {words})}};
-  s.call.attributes["has_order"] = {1};
-  s.call.has_workspace = true;
-  return s.call;
+Case value_case(const Sampling& s) {
+  Case call = s.call;
+  call.operands = {s.coordinates, s.samples};
+  if (s.has_factors) call.operands.push_back(s.factors);
+  call.results = {s.value};
+  return call;
+}
+
+// No kernel reads the keys, the order or the scratch result.
+Case ordered_value_case(Random& random) {
+  const Sampling s(random, false, false);
+  Case call = value_case(s);
+  call.has_workspace = one_in(random, 2);
+  call.attributes["has_order"] = {call.has_workspace};
+  if (!call.has_workspace) return call;
+  const Array order = noise(random, kS32, join(s.batch, {s.queries * s.heads * s.points}));
+  call.operands.insert(call.operands.end(), {order, order});
+  call.results.push_back({s.factors.dtype, join(s.batch, {s.cells})});
+  return call;
+}
+
+Case workspace_value_case(Random& random) {
+  const Sampling s(random, false, false);
+  Case call = value_case(s);
+  const SpreadLayout<ExactSize> layout(s.heads, s.queries * s.points, s.cells, s.channels,
+                                       element_bytes(s.factors.dtype) << s.axes);
+  add_opaque_workspace(call, s.batch, layout.parts.lines);
+  return call;
 }
 
 }  // namespace
 
 const Generator sample_v1_calls{1, samples_case};
 const Generator sample_factors_transpose_v1_calls{1, factors_case};
-const Generator sample_value_transpose_v1_calls{2, value_case};
+const Generator sample_value_transpose_v1_calls{1, ordered_value_case};
+const Generator sample_value_transpose_v2_calls{2, workspace_value_case};
 
 }  // namespace jaxops::testing

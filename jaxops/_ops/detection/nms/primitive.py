@@ -3,7 +3,6 @@
 The operands are boxes, scores, each image's two thresholds, and the classes if there are any.
 """
 
-import dataclasses
 import math
 from typing import Any
 
@@ -11,18 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.custom_call import CustomCall, Platform
-from jaxops._core.op import Op, Shape
+from jaxops._core import native
+from jaxops._core.custom_call import CustomCall, Platform, opaque_workspace
+from jaxops._core.op import Op
 from jaxops._ops.detection.iou import iou
 
 _TILE, _KEPT_TILE = 256, 128
-
-# From so many images on, one block for each fills a GPU, and needs no workspace.
-_MANY_IMAGES = 128
-
-# Below about 22,000 keys, XLA sorts in a series of launches that each have only a few blocks. Up to
-# that much work, the CUDA kernel ranks the scores itself, by comparing every pair.
-_MOST_RANKED_PAIRS = 22_000**2
 
 
 def _order(boxes: jax.Array, scores: jax.Array, floor: jax.Array) -> jax.Array:
@@ -92,32 +85,6 @@ def _nms_lax(*operands: jax.Array, max_output: int) -> list[jax.Array]:
     return [indices, indices >= 0]
 
 
-def _with_order(*operands: jax.Array) -> list[jax.Array]:
-    boxes, scores, _, floor, *_ = operands
-    return [*operands, _order(boxes, scores, floor)]
-
-
-def _cuda_call(batch: Shape, n: Any, has_classes: bool) -> CustomCall:
-    """`NmsWorkspace` in `xla_ffi/plans/nms.h` is the twin of the workspace's shape."""
-    is_static = all(isinstance(size, int) for size in (*batch, n))
-    images = math.prod(batch)
-    has_order = not is_static or images >= _MANY_IMAGES or images * n**2 > _MOST_RANKED_PAIRS
-    call = CustomCall(
-        "jaxops_nms_v1",
-        {"has_classes": has_classes, "has_order": has_order},
-        operands=_with_order if has_order else None,
-    )
-    if is_static and images >= _MANY_IMAGES:
-        return call
-    # A larger chunk takes fewer launches, but tests more pairs that turn out not to matter.
-    chunk = 4096 if is_static and images <= 4 else 1024
-    if is_static:
-        chunk = min(chunk, 128 * max(-(-n // 128), 1))
-    rows = 33 + chunk // 32 + (0 if has_order else -(-n // chunk))
-    workspace = jax.ShapeDtypeStruct((*batch, rows, chunk), "int32")
-    return dataclasses.replace(call, target="jaxops_nms_v2", workspace=workspace)
-
-
 def _nms_call(
     platform: Platform,
     boxes: Any,
@@ -129,7 +96,9 @@ def _nms_call(
 ) -> CustomCall:
     if platform == "cpu":
         return CustomCall("jaxops_nms_v1", {"has_classes": bool(classes), "has_order": False})
-    return _cuda_call(scores.shape[:-1], scores.shape[-1], bool(classes))
+    *batch, count = scores.shape
+    workspace = opaque_workspace(batch, native.cpu.nms_lines(images=math.prod(batch), boxes=count))
+    return CustomCall("jaxops_nms_v3", {"has_classes": bool(classes)}, workspace)
 
 
 nms = Op(

@@ -18,8 +18,9 @@ def _suppress(x: jax.Array, batch: tuple[int, ...], count: int, max_output: int)
     )
 
 
-# On CUDA, the first takes two rounds, and the second has a block for each image.
+# On CUDA, the first takes two rounds, the second has a block for each image, and the third sorts.
 CHECKS = {
     "nms": lambda x: _suppress(x, (), 4500, 2000),
-    "nms of many images": lambda x: _suppress(x, (128,), 300, 200),
+    "nms of many images": lambda x: _suppress(x, (128,), 250, 200),
+    "nms of many boxes": lambda x: _suppress(x, (2,), 16_000, 100),
 }

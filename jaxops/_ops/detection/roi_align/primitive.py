@@ -8,12 +8,14 @@ maps may be stacked, as `[..., m, h, w, c]`.
 `size` is that of the bins, and `sizes` has each map's axes between the batch and the channels.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 
-from jaxops._core.custom_call import CustomCall, Kernel, NoKernel
+from jaxops._core import native
+from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform, opaque_workspace
 from jaxops._core.elements import resampled_dtype
 from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.detection.roi_align import blocks
@@ -59,6 +61,31 @@ def _call(name: str, regions: Any, sources: Any, level_count: int, ratio: int) -
     return CustomCall(f"jaxops_{name}_v{version}", {"sampling_ratio": ratio})
 
 
+def _transpose_call(
+    platform: Platform,
+    regions: Any,
+    sources: Any,
+    pooled: Any,
+    *,
+    sizes: Sequence[Shape],
+    sampling_ratio: int,
+) -> Kernel:
+    call = _call("roi_align_transpose", regions, sources, len(sizes), sampling_ratio)
+    if platform == "cpu" or isinstance(call, NoKernel):
+        return call
+    *batch, boxes, rows, columns, channels = pooled.shape
+    lines = native.cpu.roi_align_lines(
+        boxes=boxes,
+        levels=[size[-2:] for size in sizes],
+        stack=math.prod(sizes[0][:-2]),
+        bins=(rows, columns),
+        channels=channels,
+        real_bytes=regions.dtype.itemsize,
+    )
+    workspace = opaque_workspace(batch, lines)
+    return CustomCall("jaxops_roi_align_transpose_v3", call.attributes, workspace)
+
+
 def _batch_rank(regions: Any, *others: Any, **params: Any) -> int:
     return regions.ndim - 2
 
@@ -79,9 +106,7 @@ roi_align_transpose = Op(
     result=_map_types,
     batch_rank=_batch_rank,
     lax_form=_spread_lax,
-    custom_call=lambda platform, regions, sources, pooled, sizes, sampling_ratio: _call(
-        "roi_align_transpose", regions, sources, len(sizes), sampling_ratio
-    ),
+    custom_call=_transpose_call,
     multiple_results=True,
     keeps_weak_type=False,
 )

@@ -3,7 +3,7 @@
 // candidates before it, and stores the outcomes as bits. The second decides from those bits alone.
 // Once an image has its result, its blocks in later rounds return at once.
 #include "cuda/kernels/nms/entry.cuh"
-#include "cuda/kernels/nms/rounds.cuh"
+#include "cuda/kernels/nms/state.cuh"
 #include "cuda/support/divider.cuh"
 #include "cuda/support/launch.cuh"
 #include "cuda/support/pack.cuh"
@@ -12,7 +12,7 @@
 namespace jaxops::cuda {
 namespace {
 
-constexpr int kTile = NmsWorkspace::kTile, kKeptGroups = NmsWorkspace::kKeptGroups;
+constexpr int kTile = NmsRounds::kTile, kKeptGroups = NmsRounds::kKeptGroups;
 constexpr int kTileWords = kTile / 32, kCompareThreads = kTile * kTileWords;
 
 // Candidates that are decided together, one to a thread.
@@ -20,6 +20,7 @@ constexpr int kStage = 1024, kStageWords = kStage / 32;
 
 struct RoundParams {
   NmsPlan plan;
+  NmsState state;
   int32_t round, start;  // `start` is the place in the order of the chunk's first candidate
   int32_t size;          // the candidates of this chunk, at most
   Divider<int64_t> tiles, groups;
@@ -39,7 +40,7 @@ __global__ void __launch_bounds__(kCompareThreads, sizeof(Real) == 4 ? 2 : 1)
     const int group = int(p.groups.split(image)), tile = int(p.tiles.split(image));
     const int rival_tile = group - kKeptGroups;
     if (rival_tile > tile) continue;
-    const RoundState state{plan, image};
+    const ImageState state{plan, p.state, image};
     const int32_t kept = state.kept_before(p.round), row = tile * kTile + place;
     if (kept == plan.max_output || (rival_tile < 0 && group * kTile >= kept)) continue;
     if (state.candidate_at(p.start + tile * kTile) < 0) continue;
@@ -93,7 +94,7 @@ struct Contest {
   unsigned in_stage[kStageWords] = {};  // and those in each earlier warp
 
   // `settled` has a bit for each candidate that the chunk's earlier stages kept.
-  __device__ __forceinline__ void load(const RoundState& state, int32_t row, int32_t kept_earlier,
+  __device__ __forceinline__ void load(const ImageState& state, int32_t row, int32_t kept_earlier,
                                        const unsigned* settled) {
     const auto strikes = [&](int group) {
       return load_pack<kTileWords>(state.strikes(group, row));
@@ -138,13 +139,14 @@ struct Contest {
 // warp, and real boxes need only a few passes.
 __global__ void __launch_bounds__(kStage, 1)
     nms_decide_kernel(const __grid_constant__ RoundParams p) {
-  alignas(16) __shared__ unsigned settled[NmsWorkspace::kMaxChunk / 32];
+  alignas(16) __shared__ unsigned settled[NmsRounds::kMaxChunk / 32];
   alignas(16) __shared__ unsigned guesses[2][kStageWords];
   const NmsPlan& plan = p.plan;
   const int thread = threadIdx.x, warp = thread / kWarp, lane = thread % kWarp;
 
-  for (int64_t image = blockIdx.x; image < plan.batch; image += gridDim.x) {
-    const RoundState state{plan, image};
+  // Only a batch of few images is decided in rounds.
+  for (int image = blockIdx.x; image < int(plan.batch); image += gridDim.x) {
+    const ImageState state{plan, p.state, image};
     int32_t kept = state.kept_before(p.round);
 
     for (int32_t base = 0; base < p.size && kept < plan.max_output; base += kStage) {
@@ -178,23 +180,21 @@ __global__ void __launch_bounds__(kStage, 1)
 #pragma unroll 1
     for (int32_t i = thread; i < plan.max_output; i += kStage) {
       if (i >= kept) state.indices()[i] = -1;
-      plan.valid[image * plan.max_output + i] = i < kept;
+      plan.valid[state.image * plan.max_output + i] = i < kept;
     }
   }
 }
 
 }  // namespace
 
-void suppress_in_rounds(const NmsPlan& plan, cudaStream_t stream) {
-  if (plan.max_output == 0) return;
-  if (!plan.order) rank_candidates(plan, stream);
-  const int32_t chunk = plan.workspace.chunk;
+void suppress_in_rounds(const NmsPlan& plan, const NmsState& state, cudaStream_t stream) {
+  const int32_t chunk = plan.chunk;
   // With no boxes, one round still writes the padding.
   for (int32_t round = 0; round < greater<int64_t>(ceil_div(plan.count, chunk), 1); ++round) {
     const int32_t start = round * chunk, size = lesser(chunk, plan.count - start);
     const int64_t tiles = ceil_div(size, kTile), groups = kKeptGroups + tiles;
     const RoundParams params{
-        plan, round, start, size, Divider<int64_t>(tiles), Divider<int64_t>(groups)};
+        plan, state, round, start, size, Divider<int64_t>(tiles), Divider<int64_t>(groups)};
     visit_wide(plan.box_dtype, [&]<class Real>(Real) {
       launch_blocks(nms_compare_kernel<Real>, plan.batch * tiles * groups, kCompareThreads, stream,
                     params);

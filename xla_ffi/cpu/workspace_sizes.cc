@@ -1,0 +1,77 @@
+#include "cpu/workspace_sizes.h"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/vector.h>
+
+#include "targets.h"
+
+namespace jaxops {
+namespace {
+
+namespace nb = nanobind;
+
+// A Python int, or one of JAX's symbolic sizes.
+struct PythonSize {
+  nb::object number;
+
+  explicit PythonSize(nb::object number) : number(std::move(number)) {}
+  explicit PythonSize(int64_t number) : number(nb::int_(number)) {}
+
+  PythonSize operator+(const PythonSize& other) const { return PythonSize(number + other.number); }
+  PythonSize operator*(const PythonSize& other) const { return PythonSize(number * other.number); }
+  PythonSize operator/(int64_t by) const { return PythonSize(number.floor_div(nb::int_(by))); }
+};
+
+PythonSize lesser(const PythonSize& a, const PythonSize& b) {
+  return PythonSize(nb::module_::import_("jax.core").attr("min_dim")(a.number, b.number));
+}
+
+PythonSize greater(const PythonSize& a, const PythonSize& b) {
+  return PythonSize(nb::module_::import_("jax.core").attr("max_dim")(a.number, b.number));
+}
+
+std::optional<int64_t> known(const PythonSize& size) {
+  if (!nb::isinstance<nb::int_>(size.number)) return std::nullopt;
+  return nb::cast<int64_t>(lesser(size, PythonSize(kMaxExtent)).number);
+}
+
+using Size = PythonSize;
+using Number = nb::object;
+
+Number nms_lines(Number images, Number boxes) {
+  return NmsLayout<Size>::wanted_lines(Size(images), Size(boxes)).number;
+}
+
+Number sample_lines(Number heads, Number points, Number cells, Number channels, int corner_bytes) {
+  const SpreadLayout layout{Size(heads), Size(points), Size(cells), Size(channels), corner_bytes};
+  return layout.parts.lines.number;
+}
+
+// A height and a width.
+using Sides = std::array<Number, 2>;
+
+Number roi_align_lines(Number boxes, const std::vector<Sides>& levels, Number stack, Sides bins,
+                       Number channels, int real_bytes) {
+  const auto x_first = [](const Sides& sides) {
+    return std::array{Size(sides[1]), Size(sides[0])};
+  };
+  std::vector<TableShape<Size>::Sides> sides;
+  for (const Sides& level : levels) sides.push_back(x_first(level));
+  const TableShape<Size> shape(sides, Size(stack), x_first(bins), Size(channels), real_bytes);
+  return TableLayout<Size>::wanted_lines(shape, Size(boxes)).number;
+}
+
+}  // namespace
+
+// Each returns the lines of one image.
+void export_workspace_sizes(nb::module_& module) {
+  using namespace nb::literals;
+  module.attr("line_bytes") = kLineBytes;
+  module.def("nms_lines", nms_lines, "images"_a, "boxes"_a);
+  module.def("sample_lines", sample_lines, "heads"_a, "points"_a, "cells"_a, "channels"_a,
+             "corner_bytes"_a);
+  module.def("roi_align_lines", roi_align_lines, "boxes"_a, "levels"_a, "stack"_a, "bins"_a,
+             "channels"_a, "real_bytes"_a);
+}
+
+}  // namespace jaxops
