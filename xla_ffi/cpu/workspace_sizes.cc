@@ -22,17 +22,19 @@ struct PythonSize {
   PythonSize operator/(int64_t by) const { return PythonSize(number.floor_div(nb::int_(by))); }
 };
 
+std::optional<int64_t> known(const PythonSize& size) {
+  if (!nb::isinstance<nb::int_>(size.number)) return std::nullopt;
+  return size.number < nb::int_(kMaxExtent) ? nb::cast<int64_t>(size.number) : kMaxExtent;
+}
+
+// Of symbolic sizes, these two give a bound from above. JAX can take minutes to compare them.
 PythonSize lesser(const PythonSize& a, const PythonSize& b) {
-  return PythonSize(nb::module_::import_("jax.core").attr("min_dim")(a.number, b.number));
+  return known(a) && known(b) && b.number < a.number ? b : a;
 }
 
 PythonSize greater(const PythonSize& a, const PythonSize& b) {
-  return PythonSize(nb::module_::import_("jax.core").attr("max_dim")(a.number, b.number));
-}
-
-std::optional<int64_t> known(const PythonSize& size) {
-  if (!nb::isinstance<nb::int_>(size.number)) return std::nullopt;
-  return nb::cast<int64_t>(lesser(size, PythonSize(kMaxExtent)).number);
+  if (!known(a) || !known(b)) return a + b;
+  return a.number < b.number ? b : a;
 }
 
 using Size = PythonSize;
