@@ -151,6 +151,10 @@ def crowded_inputs():
     in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
     return {
         "equal costs": (jaxops.linear_assignment, np.ones((1, 200, 200), "f")),
+        "half of the columns forbidden": (
+            jaxops.linear_assignment,
+            np.where(np.arange(200) % 2, rng.random((1, 200, 200), "f"), np.inf),
+        ),
         "every point on one pixel": (warp_gradients, *one_place),
         "boxes that cover the map": (sparse_gradient, np.zeros((256, 256, 16), "f"), everywhere),
         "boxes on a stack of maps": (stack_gradient, np.zeros((16, 20, 20, 128), "f"), *in_stack),
@@ -166,6 +170,7 @@ def crowded_inputs():
 
 CROWDED = {
     "equal costs": Budget(6500, 720, blocks=1),
+    "half of the columns forbidden": Budget(60_000, 3000, blocks=1),
     "every point on one pixel": with_sort(370, 3),
     "boxes that cover the map": Budget(80, 1),
     "boxes on a stack of maps": Budget(120, 1),

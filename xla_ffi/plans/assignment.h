@@ -4,8 +4,14 @@
 // The valid rows or the valid columns, whichever are fewer, are the agents, and the others are the
 // jobs. Each agent in turn searches, as Dijkstra does, for the cheapest way to a free job through
 // jobs that are taken. Its lengths are costs less the prices of their agent and job, which keeps
-// them from being negative. An agent that finds no way stays unpaired, and no later pairing would
-// open one, so the pairs are as many as can be.
+// them from being negative.
+//
+// An agent that finds no way has met a group of agents who are one more than their jobs. Those jobs
+// are then "scarce", and one of the agents must leave. Think of leaving as a job of each agent's
+// own, at a cost M that exceeds every other. A scarce job's price and its agent's then each hold
+// one M, which is never stored. So a search settles scarce jobs only after all others, and only
+// while they are nearer than the nearest way to leave. The result is the cheapest of the largest
+// matchings.
 //
 // Every step of a search settles one job, so the counts bound every loop. Of jobs at one distance,
 // a free one comes first, since it ends the search, and then the lowest.
@@ -33,21 +39,42 @@ struct AssignmentPlan {
   int32_t* workspace;  // which may be aligned to four bytes only
   int64_t workspace_per_problem;
 
-  // Larger costs are scaled down by `kShrink`, so that no sum of them overflows.
-  static constexpr double kLargestCost = 0x1p900, kShrink = 0x1p-124;
-
   // A pair whose cost is not finite is forbidden, and infinitely far.
   template <class T>
-  JAXOPS_INLINE static double length(T cost, double factor) {
-    return std::fabs(double(cost)) < INFINITY ? double(cost) * factor : INFINITY;
+  JAXOPS_INLINE double length(T cost) const {
+    return std::fabs(double(cost)) < INFINITY ? double(cost) * (maximize ? -1 : 1) : INFINITY;
+  }
+};
+
+// Keeps the sums of very large floats from overflowing, or from rounding the other lengths away.
+struct Rescaling {
+  double factor = 1, cap = INFINITY;
+
+  // A problem is left as it is unless a finite length is further than this from 0.
+  static constexpr double kLarge = 0x1p20;
+
+  JAXOPS_INLINE double operator()(double length) const {
+    return length < INFINITY ? lesser(length * factor, cap) : length;
+  }
+};
+
+// The least of a problem's finite lengths, and the two greatest that differ.
+struct LengthRange {
+  double lowest = INFINITY, second = -INFINITY, highest = -INFINITY;
+
+  JAXOPS_INLINE void add(double length) {
+    if (!(std::fabs(length) < INFINITY)) return;
+    if (length != highest) second = greater(second, lesser(length, highest));
+    lowest = lesser(lowest, length), highest = greater(highest, length);
   }
 
-  JAXOPS_INLINE static bool is_too_large(double cost) {
-    return std::fabs(cost) > kLargestCost && std::fabs(cost) < INFINITY;
-  }
-
-  JAXOPS_INLINE double factor(bool shrinks) const {
-    return (maximize ? -1.0 : 1.0) * (shrinks ? double(kShrink) : 1.0);
+  // The highest may be a filler. Once one such pair outweighs all that the other pairs can differ
+  // by, its value changes no answer, and it can be capped.
+  JAXOPS_INLINE Rescaling rescaling(int32_t agents) const {
+    const double factor = greater(-lowest, highest) > 0x1p900 ? 0x1p-124 : 1;
+    const double top = second * factor, spread = top - lowest * factor;
+    const double cap = std::fma(spread, agents + 1.0, top + std::fabs(top));
+    return {factor, cap > top ? cap : INFINITY};
   }
 };
 

@@ -1,4 +1,6 @@
 // Linear assignment. A task is one problem, and vectors run along the jobs.
+#include <utility>
+
 #include "cpu/kernels.h"
 #include "cpu/support/lane_tests.h"
 
@@ -27,6 +29,7 @@ class Solver {
     agent_prices_.assign(agents.size(), 0);
     job_prices_.assign(vectors_, V{}), taken_.assign(vectors_, V{});
     came_from_.resize(vectors_);
+    scarce_.clear(), scarce_prices_.resize(jobs.size());
     for (int32_t agent = 0; agent < std::ssize(agents); ++agent) find_a_job(agent);
 
     int32_t* of_row = plan_.column_of_row + problem * plan_.rows;
@@ -64,17 +67,8 @@ class Solver {
   // Gives each agent a line of whole vectors.
   template <class T>
   void read_costs(const T* costs, bool rows_are_agents, int64_t agents, int64_t jobs) {
-    bool shrinks = false;
-    if constexpr (std::is_same_v<T, double>) {
-      for (const int64_t row : rows_) {
-        for (const int32_t column : columns_) {
-          shrinks |= AssignmentPlan::is_too_large(costs[row * plan_.columns + column]);
-        }
-      }
-    }
     if (capacity_ < agents * vectors_) lengths_.reset(new V[capacity_ = agents * vectors_]);
     double* lengths = reinterpret_cast<double*>(lengths_.get());
-    const double factor = plan_.factor(shrinks);
     const int64_t pitch = vectors_ * lanes, count = columns_.size(), width = plan_.columns;
     const int64_t down = rows_are_agents ? pitch : 1, across = rows_are_agents ? 1 : pitch;
     const int32_t* columns = columns_.data();
@@ -83,38 +77,86 @@ class Solver {
       prefetch(from + columns[0], 16 * width * sizeof(T));
       prefetch(from + columns[count - 1], 16 * width * sizeof(T));
       for (int64_t j = 0; j < count; ++j) {
-        lengths[i * down + j * across] = AssignmentPlan::length(from[columns[j]], factor);
+        lengths[i * down + j * across] = from[columns[j]];
       }
     }
     for (int64_t agent = 0; agent < agents; ++agent) {
       std::fill(lengths + agent * pitch + jobs, lengths + (agent + 1) * pitch, kFar);
     }
+    const bool has_large = to_lengths(agents * vectors_);
+    if (std::is_floating_point_v<T> && has_large)
+      rescale({lengths, size_t(agents * pitch)}, agents);
   }
 
-  // A settled job is given a price of minus infinity, which keeps it out of every later scan.
+  // `AssignmentPlan::length` of each cost that was read. Returns whether any is large.
+  bool to_lengths(int64_t vectors) {
+    const V sign = splat(plan_.maximize ? -1.0 : 1.0), far = splat(kFar);
+    M is_large{};
+    for (V& line : std::span(lengths_.get(), vectors)) {
+      const V size = line < 0 ? -line : line;
+      is_large |= (size < far) & (size > Rescaling::kLarge);
+      line = size < far ? line * sign : far;
+    }
+    return any(is_large);
+  }
+
+  static void rescale(std::span<double> lengths, int64_t agents) {
+    LengthRange range;
+    for (const double length : lengths) range.add(length);
+    std::ranges::transform(lengths, lengths.begin(), range.rescaling(int32_t(agents)));
+  }
+
+  // A settled job is given a price of minus infinity, which keeps it out of every later scan. A
+  // scarce job has that price too, until a search finds no way among the others.
   void find_a_job(int32_t seeker) {
-    double *prices = elements(job_prices_), distance = 0;
     distances_.assign(vectors_, splat(kFar));
     settled_.clear();
-    int32_t agent = seeker, job = -1;
-    while (agent >= 0 && settled_.size() < agent_of_.size()) {
-      job = scan(agent, distance);
-      if (job < 0) break;
-      settled_.push_back({job, distance, prices[job]});
-      prices[job] = -kFar, elements(distances_)[job] = kFar;
-      agent = agent_of_[job];
-    }
-    const bool is_found = agent < 0;
-    for (const Settled& each : settled_) {
-      const double gain = is_found ? distance - each.distance : 0;
-      prices[each.job] = each.price - gain;
-      if (agent_of_[each.job] >= 0) agent_prices_[agent_of_[each.job]] += gain;
-    }
-    if (!is_found) return;
-    agent_prices_[seeker] += distance;
+    double distance = 0;
+    int32_t job = scan(seeker, distance);
+    while (job >= 0 && agent_of_[job] >= 0) job = scan(settle(job, distance), distance);
+    if (job < 0) return make_one_leave(seeker);
     elements(taken_)[job] = kFar;
-    for (size_t step = 0; step < settled_.size() && job >= 0; ++step) {
-      agent = agent_of_[job] = int32_t(came_from_[job / lanes][job % lanes]);
+    augment(seeker, job, distance);
+  }
+
+  // Returns the job's agent.
+  int32_t settle(int32_t job, double distance) {
+    settled_.push_back({job, distance, elements(job_prices_)[job]});
+    elements(job_prices_)[job] = -kFar, elements(distances_)[job] = kFar;
+    return agent_of_[job];
+  }
+
+  // Goes on with a search that found no way, now among the scarce jobs.
+  void make_one_leave(int32_t seeker) {
+    double* prices = elements(job_prices_);
+    for (const int32_t job : scarce_) prices[job] = scarce_prices_[job];
+    int32_t given_up = -1;  // the job of the agent who leaves, if that is not the seeker
+    double way_out = 0, distance = 0;
+    int32_t job = scan(seeker, distance);
+    const auto go_through = [&](const Settled& reached) {
+      const int32_t agent = agent_of_[reached.job];
+      const double way = reached.distance - agent_prices_[agent];
+      if (way < way_out) way_out = way, given_up = reached.job;
+      job = scan(agent, distance = reached.distance);
+    };
+    for (const Settled& each : settled_) go_through(each), scarce_.push_back(each.job);
+    while (job >= 0 && distance < way_out) settle(job, distance), go_through(settled_.back());
+
+    if (given_up >= 0) job_of_[agent_of_[given_up]] = -1;
+    augment(seeker, given_up, way_out);
+    for (const int32_t each : scarce_) scarce_prices_[each] = std::exchange(prices[each], -kFar);
+  }
+
+  // Updates the prices for a search that ended `distance` away, and hands the jobs on from `job`.
+  void augment(int32_t seeker, int32_t job, double distance) {
+    for (const Settled& each : settled_) {
+      const double gain = distance - each.distance;
+      elements(job_prices_)[each.job] = each.price - gain;
+      agent_prices_[agent_of_[each.job]] += gain;
+    }
+    agent_prices_[seeker] += distance;
+    for (size_t step = 0; step <= settled_.size() && job >= 0; ++step) {
+      const int32_t agent = agent_of_[job] = int32_t(came_from_[job / lanes][job % lanes]);
       std::swap(job, job_of_[agent]);
     }
   }
@@ -162,6 +204,8 @@ class Solver {
   std::vector<V> job_prices_, distances_, taken_;  // the last is infinite for a job with an agent
   std::vector<M> came_from_;
   std::vector<Settled> settled_;
+  std::vector<int32_t> scarce_;
+  std::vector<double> scarce_prices_;  // for each job
 };
 
 }  // namespace
