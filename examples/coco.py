@@ -66,6 +66,12 @@ class Instance:
                 raise _wrong("iscrowd", "0 or 1", flag)
         return number == 1
 
+    @property
+    def has_outline(self) -> bool:
+        shape = self._record.get("segmentation") or []
+        with _blame(self._path, "annotations", self.index, self._record):
+            return isinstance(shape, dict) or bool(_polygons(shape))
+
     def mask(self) -> np.ndarray:
         """bool `[height, width]`, decoded at each call. With no outline, it is the filled box."""
         shape, size = self._record.get("segmentation") or [], self.image.size
@@ -210,6 +216,8 @@ def _polygons(shape: Any) -> list[list[float]]:
     requirement = "run lengths or a list of polygons, [[x1, y1, x2, y2, ...], ...]"
     if not isinstance(shape, list):
         raise _wrong("segmentation", requirement, shape)
+    if not any(isinstance(part, list) for part in shape):  # one polygon, as some tools write it
+        shape = [shape]
     parts = [_numbers(f"segmentation[{index}]", part) for index, part in enumerate(shape)]
     if len(parts) > 2 and all(len(part) == 2 for part in parts):
         raise _wrong("segmentation", requirement, shape)

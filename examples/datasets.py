@@ -24,6 +24,7 @@ class Label(NamedTuple):
     box: np.ndarray  # xyxy in pixels
     mask: np.ndarray  # bool [height, width]
     is_crowd: bool
+    has_outline: bool = True  # otherwise the mask is only the filled box
 
 
 @dataclasses.dataclass
@@ -35,6 +36,7 @@ class Sample:
     pixels: np.ndarray  # uint8 [SIDE, SIDE, 3], letterboxed
     boxes: np.ndarray  # [n, 4], xyxy in `pixels`, without crowds
     classes: np.ndarray  # [n]
+    has_outline: np.ndarray  # [n]
     ids: np.ndarray  # [GRID, GRID]: 1 + the instance's place in `boxes`, 0 or CROWD
     annotations: list[dict[str, Any]]  # at the image's own size, for pycocotools
 
@@ -50,6 +52,7 @@ class Batch(NamedTuple):
     pixels: np.ndarray
     boxes: np.ndarray
     classes: np.ndarray  # -1 in padding
+    has_outline: np.ndarray
     ids: np.ndarray
 
 
@@ -59,16 +62,19 @@ def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Samp
     x1, y1, x2, y2 = np.asarray(jaxops.letterbox(size, (SIDE, SIDE))).tolist()
     pixels = np.zeros((SIDE, SIDE, 3), np.uint8)
     pixels[y1:y2, x1:x2] = np.asarray(image.resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR))
-    boxes, classes, annotations, layers = [], [], [], []
-    for category, box, mask, is_crowd in labels:
+    boxes, classes, outlined, annotations, layers = [], [], [], [], []
+    for category, box, mask, is_crowd, has_outline in labels:
         runs = rle.encode(np.asfortranarray(mask, np.uint8))
         bbox = [*box[:2], *(box[2:] - box[:2])]
         record = {"bbox": bbox, "segmentation": runs, "area": rle.area(runs), "iscrowd": is_crowd}
-        annotations.append({"category_id": category, **record})
+        annotations.append({"category_id": category, "has_outline": has_outline, **record})
         if not is_crowd:
             shares = (box / np.tile(image.size, 2)).clip(0, 1)
             boxes.append(shares * np.tile([x2 - x1, y2 - y1], 2) + [x1, y1, x1, y1])
             classes.append(category)
+            outlined.append(has_outline)
+        if not (has_outline or is_crowd):
+            continue
         cover = np.zeros((SIDE, SIDE), np.float32)
         cover[y1:y2, x1:x2] = scenes.resized(mask[None], (y2 - y1, x2 - x1))[0]
         small = cover.reshape(GRID, SIDE // GRID, GRID, -1).mean((1, 3)) >= 0.5
@@ -78,7 +84,14 @@ def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Samp
     for value, small in sorted(layers, key=lambda layer: (layer[0] != CROWD, -layer[1].sum())):
         ids[small] = value
     return Sample(
-        key, size, pixels, np.reshape(boxes, (-1, 4)), np.array(classes), ids, annotations
+        key,
+        size,
+        pixels,
+        np.reshape(boxes, (-1, 4)),
+        np.array(classes),
+        np.array(outlined, bool),
+        ids,
+        annotations,
     )
 
 
@@ -112,21 +125,14 @@ def coins() -> Dataset:
 
 
 def _to_eight_bits(image: Image.Image, path: pathlib.Path) -> Image.Image:
-    """Scales a grey image of wide integers or of floats, which `convert` would clip at 255.
-
-    A file does not say how many of its bits the camera used. So white is the top of the usual range
-    that just holds the brightest pixel.
-    """
-    values = np.asarray(image, float)
-    whites = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
-    whites = [1, *whites] if image.mode == "F" else whites
+    """Scales a grey image of wide integers or of floats, which `convert` would clip at 255."""
+    values, white = np.asarray(image, float), 1 if image.mode == "F" else 2**16 - 1
     low, high = values.min(), values.max()
-    if not 0 <= low <= high <= whites[-1]:
+    if not 0 <= low <= high <= white:
         raise coco.CocoError(
             f"{path} is an image of mode {image.mode} with values from {low:g} to {high:g}. "
-            f"They must lie from 0 to {whites[-1]}"
+            f"They must lie from 0 to {white}"
         )
-    white = min(white for white in whites if white >= high)
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
@@ -163,7 +169,8 @@ def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
     with tqdm(records, desc="reading", mininterval=1) as progress:
         for record in progress:
             labels = (
-                Label(places[i.category_id], i.box, i.mask(), i.iscrowd) for i in record.instances
+                Label(places[i.category_id], i.box, i.mask(), i.iscrowd, i.has_outline)
+                for i in record.instances
             )
             samples.append(_sample(record.id, _open(record, folder), labels))
     if sum(len(sample.boxes) > 0 for sample in samples) < 2:
@@ -184,10 +191,11 @@ def batches(samples: list[Sample], count: int) -> Iterator[Batch]:
         pixels = (sample.pixels * np.float32(random.uniform(0.6, 1.3))).clip(0, 255)
         boxes, classes = np.zeros((most, 4), np.float32), np.full(most, -1, np.int32)
         boxes[: len(sample.boxes)], classes[: len(sample.boxes)] = sample.boxes, sample.classes
+        has_outline = np.pad(sample.has_outline, (0, most - len(sample.boxes)))
         if random.random() < 0.5:
-            return pixels, boxes, classes, sample.ids
+            return pixels, boxes, classes, has_outline, sample.ids
         boxes[:, ::2] = SIDE - boxes[:, 2::-2]
-        return pixels[:, ::-1], boxes, classes, sample.ids[:, ::-1]
+        return pixels[:, ::-1], boxes, classes, has_outline, sample.ids[:, ::-1]
 
     while True:
         chosen = [varied(samples[i]) for i in random.integers(len(samples), size=count)]

@@ -54,6 +54,8 @@ def average_precision(results: list[Result], dataset: Dataset, kind: str) -> tup
     images = {sample.id: place for place, sample in enumerate(dataset.held_out)}
     categories = {key: place for place, key in enumerate(dataset.categories)}
     labels = [{**a, "image_id": images[s.id]} for s in dataset.held_out for a in s.annotations]
+    if kind == "segm":  # as a crowd, a filled box counts neither as a miss nor as a false alarm
+        labels = [{**a, "iscrowd": a["iscrowd"] or not a["has_outline"]} for a in labels]
     truth = COCO()
     truth.dataset = {
         "info": {},

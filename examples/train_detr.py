@@ -100,6 +100,8 @@ def image_loss(logits: jax.Array, boxes: jax.Array, labels: datasets.Batch) -> j
     """For one layer and one image. `vmap` makes all their matchings one call."""
     true = jaxops.convert_boxes(labels.boxes / SIDE, "xyxy", "cxcywh")
     cost = box_error(boxes[:, None], true) - 2 * nn.sigmoid(logits)[:, labels.classes]
+    # A cost of NaN would forbid its pair, and so hide a model that has diverged.
+    cost = jnp.where(jnp.isfinite(cost), cost, -1e6)
     target = jaxops.linear_assignment(cost, valid_columns=labels.classes >= 0).column_of_row
     wanted = nn.one_hot(jnp.where(target >= 0, labels.classes[target], -1), logits.shape[-1])
     class_loss = optax.sigmoid_focal_loss(logits, wanted, alpha=0.5).sum(-1)

@@ -80,6 +80,9 @@ def run(example: Example, arguments: list[str] | None) -> None:
         parser.error(str(error))
     source = options.coco or "crops of the coins photograph, labelled by thresholding"
     print(f"{source}: {len(data.training)} to train on, {len(data.held_out)} held out", flush=True)
+    bare = sum((~sample.has_outline).sum() for sample in data.training + data.held_out)
+    if bare and "segm" in example.kinds:
+        print(f"annotations with no outline, which train and score no mask: {bare}", flush=True)
 
     model = example.model(len(data.categories))
     with jaxops.use_implementation(options.implementation):

@@ -98,14 +98,19 @@ def test_encodings(write, encoding):
     assert everything(write(text.encode(encoding))) == everything(write(one()))
 
 
+SQUARE = [10, 10, 30, 10, 30, 30, 10, 30]
+
+
 @pytest.mark.parametrize("spell", [int, str])
 @pytest.mark.parametrize(
     "shape",
-    [[[10, 10, 30, 10, 30, 30, 10, 30]], [], [[]], {}, None, MISSING, [[1, 1, 2, 2]]],
+    [[SQUARE], SQUARE, [], [[]], {}, None, MISSING, [[1, 1, 2, 2]]],
 )
 def test_an_outline_or_else_the_box_is_filled(write, rle, spell, shape):
+    has_outline = shape in (SQUARE, [SQUARE])
     shape = spelled(shape, spell) if isinstance(shape, list) else shape
     content = one(bbox=spelled([10, 10, 20, 20], spell), segmentation=shape)
+    assert only(write(content)).has_outline == has_outline
     np.testing.assert_array_equal(only(write(content)).mask(), rectangle(10, 10, 30, 30))
 
 
@@ -175,7 +180,7 @@ BAD = {
     "category_id": [MISSING, None, [3]],
     "iscrowd": [2, "maybe"],
     "segmentation": [
-        *("10 10 30 10 30 30", 5, [None], [RUNS], [10, 10, 30, 10, 30, 30]),
+        *("10 10 30 10 30 30", 5, [None], [RUNS], [10, 10, 30, 10, 30, 30, 10]),
         *([[10, 10], [30, 10], [30, 30]], [[[10, 10], [30, 10], [30, 30]]]),
         *([[10, 10, 30, 10, 30, 30, 10]], [[0, 0, 1e6, 1e6] * 50], [[1e9] * 6]),
         *([[10, 10, 30, 10, 30, x]] for x in (np.nan, np.inf, 1e9, 1e30, None, "x")),

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -121,7 +122,9 @@ def own_data(tmp_path):
         shapes = [(7, 3 + index, 255), (90, width - 25, 0)] if index < 10 else []
         for category, x, shade in shapes:
             pixels[5:25, x : x + 22] = shade
-            annotations.append({"image_id": key, "category_id": category, "bbox": [x, 5, 22, 20]})
+            outline = [x, 5, x + 22, 5, x + 22, 25, x, 25]
+            record = {"category_id": category, "bbox": [x, 5, 22, 20], "segmentation": [outline]}
+            annotations.append({"image_id": key, **record})
         if index % 2:
             crowd = {"category_id": 7, "bbox": [0, 30, 30, 10], "iscrowd": 1}
             annotations.append({"image_id": key, **crowd})
@@ -136,12 +139,11 @@ def own_data(tmp_path):
 @pytest.mark.parametrize(
     ("name", "dtype", "white"),
     [
-        ("twelve.png", "uint16", 4095),
-        ("ten.tif", "uint16", 1023),
+        ("sixteen.png", "uint16", 65535),
+        ("sixteen.tif", "uint16", 65535),
         ("sixteen.pgm", "uint16", 65535),
         ("wide.tif", "int32", 65535),
         ("unit.tif", "float32", 1),
-        ("bytes.tif", "float32", 255),
     ],
 )
 def test_deep_images_keep_their_greys(own_data, tmp_path, name, dtype, white):
@@ -160,10 +162,49 @@ def test_deep_images_keep_their_greys(own_data, tmp_path, name, dtype, white):
     content["images"][0]["file_name"] = f"deep\\{name}"
     own_data.write_text(json.dumps(content))
     np.testing.assert_allclose(np.int32(first_picture()), expected, atol=1)
+    # A grey does not depend on the brightest pixel beside it.
+    Image.fromarray((np.minimum(greys, 8) / 255 * white).astype(dtype)).save(
+        tmp_path / "deep" / name
+    )
+    assert first_picture().max() in (7, 8)
     if dtype != "uint16":
         Image.fromarray(greys.astype(dtype) - 9).save(tmp_path / "deep" / name)
         with pytest.raises(coco.CocoError, match=r"of mode [IF] with values from -9 to 246"):
             first_picture()
+
+
+@IMPORTS_FLAX
+def test_an_annotation_with_no_outline_trains_no_mask(own_data, tmp_path):
+    from examples import datasets, train_masks
+
+    def prototypes_gradient():
+        data = datasets.from_coco(own_data, tmp_path)
+        batch = next(datasets.batches([s for s in data.training if len(s.boxes)], 1))
+        cells = len(train_masks.CELLS)
+        others = jnp.ones((cells, 1)), jnp.ones((cells, 4)), jnp.ones((cells, 2))
+        labels = jax.tree.map(lambda x: jnp.asarray(x[0]), batch)
+        gradient = jax.grad(lambda protos: train_masks.image_loss((protos, *others), labels))
+        return jax.jit(gradient)(jnp.zeros((datasets.GRID, datasets.GRID, 1)))
+
+    assert prototypes_gradient().any()
+    content = json.loads(own_data.read_text())
+    for annotation in content["annotations"]:
+        annotation.pop("segmentation", None)
+    own_data.write_text(json.dumps(content))
+    assert not prototypes_gradient().any()
+    flags = "--coco", own_data, "--images", tmp_path, "--steps", 1, "--out", tmp_path / "a.png"
+    assert "train and score no mask: 20" in python_output("-m", "examples.train", *flags)
+
+
+@IMPORTS_FLAX
+def test_the_examples_show_a_model_that_has_diverged(coins):
+    from examples import datasets, train_detr, train_masks
+
+    labels = jax.tree.map(lambda x: jnp.asarray(x[0]), next(datasets.batches(coins.training, 1)))
+    cells, protos = len(train_masks.CELLS), jnp.ones((datasets.GRID, datasets.GRID, 1))
+    ones, boxes = jnp.ones((cells, 1)), jnp.full((cells, 4), jnp.nan)
+    assert np.isnan(jax.jit(train_detr.image_loss)(ones, boxes, labels))
+    assert np.isnan(jax.jit(train_masks.image_loss)((protos, ones, boxes, ones), labels))
 
 
 def test_the_example_trains_on_a_coco_file(own_data, tmp_path):
