@@ -82,9 +82,12 @@ def boxes(batch, seed):
     return np.float32(np.concatenate([corners, corners + 2**powers], -1))
 
 
-def image_size(batch, seed):
-    """Powers of two keep resized logits exact."""
-    return np.int32(2 ** whole(2, 5, 2)(batch, seed))
+def image_size(heights, widths):
+    def make(batch, seed):
+        rng = np.random.default_rng(seed)
+        return np.int32(np.stack([rng.choice(sides, batch) for sides in (heights, widths)], -1))
+
+    return make
 
 
 def off_the_grid(low, high, *shape):
@@ -107,6 +110,7 @@ def shrink_head(protos, coeffs, windows, *truth):
 
 ON_LOGITS = {"linear": False, "dtypes": FLOATS, "shrink": shrink_head}
 IMAGE, HEAD = real(HEIGHT, WIDTH, CHANNELS), real(INSTANCES, CHANNELS)
+PART_OF_IMAGE = image_size([3, 4, HEIGHT], [4, 8, WIDTH])
 PAIRS = [(2, -1), (3, 12), (0, 0)]
 ANY_SIDES = {buffer: [-3, -2] for buffer in (2, 3, 4)}  # of two levels, and of the bins
 LEVELS = [(3, 4), (1, 2)]
@@ -214,7 +218,8 @@ ENTRIES = [
         lambda p, c, w, s: oracle.encode_rle(
             oracle.on_canvas(oracle.decode_values(p, c, w, s) > 0, (12, 20)), 9, s
         ),
-        (IMAGE, HEAD, windows, image_size),
+        # Powers of two keep resized logits exact.
+        (IMAGE, HEAD, windows, image_size([4, 8], [4, 8, 16])),
         loops=True,
         linear=False,
         floats=0,
@@ -237,7 +242,7 @@ ENTRIES = [
         "encode_rle",
         lambda m, s: jaxops.encode_rle(m, image_size=s, max_runs=20),
         lambda m, s: oracle.encode_rle(m, 20, s),
-        (whole(0, 2, INSTANCES, HEIGHT, WIDTH), image_size),
+        (whole(0, 2, INSTANCES, HEIGHT, WIDTH), PART_OF_IMAGE),
         loops=True,
         linear=False,
         floats=0,
@@ -251,9 +256,9 @@ ENTRIES = [
     Entry(
         "nms",
         lambda b, s, c, t: jaxops.nms(
-            b, s, 4, iou_threshold=t / 8, score_threshold=-0.5, classes=c
+            b, s, 4, iou_threshold=abs(t) / 8, score_threshold=-0.5, classes=c
         ),
-        lambda b, s, c, t: oracle.nms(b, s, 4, t / 8, -0.5, c),
+        lambda b, s, c, t: oracle.nms(b, s, 4, abs(t) / 8, -0.5, c),
         (boxes, real(INSTANCES), whole(0, 2, INSTANCES), real()),
         temporaries=1,  # for the order
         free_extents={"nms_v2": {6: [-2, -1]}, "nms_v3": {7: [-2, -1]}},
@@ -284,7 +289,7 @@ ENTRIES = [
         lambda f, b, i, s: np.float32(
             oracle.roi_align(list(f[:, : s[0], : s[1]]), b, (2, 3), [1, 1], levels=i)
         ),
-        (real(2, HEIGHT, WIDTH, CHANNELS), boxes, whole(-1, 2, INSTANCES), image_size),
+        (real(2, HEIGHT, WIDTH, CHANNELS), boxes, whole(-1, 2, INSTANCES), PART_OF_IMAGE),
         resamples=True,
         loops=True,
         dtypes=FLOATS,

@@ -51,5 +51,7 @@ _register(lax.div_p, stablehlo.divide)
 _register(lax.sqrt_p, stablehlo.sqrt)
 
 # Under a model, `divide` does on the CPU what it does on a GPU.
-_on_cpu = arithmetic._on_cpu
-arithmetic._on_cpu = lambda a, b: (_on_cpu if model.value is None else arithmetic._corrected)(a, b)
+_by_hardware = arithmetic._by_hardware
+arithmetic._by_hardware = lambda a, b: (
+    _by_hardware if model.value is None or a.dtype == "float64" else arithmetic._corrected
+)(a, b)

@@ -12,6 +12,7 @@ from jaxops._arguments.arrays import (
     flags,
     int32s,
     is_traced_list,
+    masks,
     real_dtype,
     real_numbers,
     real_scalar,
@@ -23,6 +24,7 @@ from jaxops._arguments.arrays import (
 from jaxops._arguments.fills import cast, fill
 from jaxops._arguments.geometry import boxes, image_size, static_size, windows
 from jaxops._arguments.implementation import chosen_implementation
+from jaxops._arguments.known import known, require_indices, require_inside, require_probabilities
 from jaxops._arguments.static import (
     axes,
     choice,
@@ -35,6 +37,7 @@ from jaxops._arguments.static import (
     listed,
     pad_mode,
     static_number,
+    unwrapped,
 )
 
 __all__ = [
@@ -58,16 +61,22 @@ __all__ = [
     "is_sequence",
     "is_traced",
     "is_traced_list",
+    "known",
     "listed",
+    "masks",
     "pad_mode",
     "real_dtype",
     "real_numbers",
     "real_scalar",
     "reals",
     "require_broadcast",
+    "require_indices",
+    "require_inside",
+    "require_probabilities",
     "saturate",
     "static_number",
     "static_size",
+    "unwrapped",
     "whole_numbers",
     "windows",
 ]

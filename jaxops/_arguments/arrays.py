@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._arguments.static import describe, is_traced
+from jaxops._arguments.static import describe, is_traced, unwrapped
 
 # What primitives take. Host values stay in NumPy, where they are exact and cost no dispatch.
 Operand: TypeAlias = jax.Array | np.ndarray
@@ -17,7 +17,7 @@ INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 
 
 def array(caller: str, name: str, x: object) -> jax.Array:
-    if isinstance(x, jax.Array):
+    if isinstance(x := unwrapped(x), jax.Array):
         return x
     if isinstance(x, (np.ndarray, np.generic, numbers.Number)):
         try:
@@ -25,6 +25,13 @@ def array(caller: str, name: str, x: object) -> jax.Array:
         except (TypeError, OverflowError) as error:
             raise TypeError(f"{caller}: {name} must have a dtype that JAX takes: {error}") from None
     raise TypeError(f"{caller}: {name} must be a JAX or NumPy array, got {describe(x)}")
+
+
+def masks(caller: str, name: str, x: object) -> jax.Array:
+    """An `array` in which a nonzero integer stays nonzero. JAX may drop the high half of one."""
+    if isinstance(x, np.ndarray) and x.dtype.kind in "iu" and x.itemsize == 8:
+        return jnp.asarray(x != 0)
+    return array(caller, name, x)
 
 
 def is_traced_list(value: object) -> bool:
@@ -37,7 +44,7 @@ def converted(caller: str, name: str, value: Any, convert: Callable[[Any], Opera
     Stacked first, the list's Python numbers would be rounded or wrapped to the tracers' dtype.
     """
     if not is_traced_list(value):
-        return convert(value)
+        return convert(unwrapped(value))
     items = [converted(caller, name, item, convert) for item in value]
     if any(item.shape != items[0].shape for item in items):
         shapes = [item.shape for item in items]
@@ -52,16 +59,20 @@ def on_host(caller: str, name: str, value: object) -> np.ndarray:
         raise ValueError(f"{caller}: {name} must be rectangular, got {describe(value)}") from None
 
 
-def real_numbers(caller: str, name: str, value: object) -> Operand:
+def real_numbers(caller: str, name: str, value: object, or_bool: bool = False) -> Operand:
     """An array or nested list of real numbers: a NumPy array, unless JAX already holds it."""
     if is_traced_list(value):
-        return converted(caller, name, value, lambda item: real_numbers(caller, name, item))
-    if isinstance(value, jax.Array):
+        return converted(
+            caller, name, value, lambda item: real_numbers(caller, name, item, or_bool)
+        )
+    if isinstance(value := unwrapped(value), jax.Array):
         given: Operand = value
     elif is_traced(value):
         raise TypeError(f"{caller}: {name} must be an array or a list, got {describe(value)}")
     else:
         given = on_host(caller, name, value)
+    if or_bool and given.dtype == np.bool_:
+        return given.astype("int8")
     if given.dtype == object and all(isinstance(v, numbers.Integral) for v in np.ravel(given)):
         return given
     if not any(jnp.issubdtype(given.dtype, kind) for kind in (jnp.integer, jnp.floating)):
@@ -71,7 +82,7 @@ def real_numbers(caller: str, name: str, value: object) -> Operand:
 
 def real_dtype(*values: object) -> np.dtype:
     """float32, or float64 if one of the values is an array of it and JAX allows that."""
-    is_double = any(getattr(value, "dtype", None) == np.float64 for value in values)
+    is_double = any(getattr(unwrapped(value), "dtype", None) == np.float64 for value in values)
     return jax.dtypes.canonicalize_dtype("float64" if is_double else "float32")
 
 
@@ -136,12 +147,20 @@ def require_broadcast(caller: str, names: str, a: tuple[int, ...], b: tuple[int,
 
 
 def flags(caller: str, name: str, value: object, shape: tuple[int, ...]) -> Operand:
-    """A bool array of `shape`. Integers are refused, since they may be meant as indices."""
+    """A bool array of `shape`, to whose leading axes it is broadcast.
+
+    Integers are refused, since they may be meant as indices.
+    """
     given = converted(
         caller, name, value, lambda v: v if isinstance(v, jax.Array) else on_host(caller, name, v)
     )
     if given.dtype != np.bool_ and given.size != 0:
         raise TypeError(f"{caller}: {name} must be bool, got dtype {given.dtype}")
-    if given.shape != shape:
-        raise ValueError(f"{caller}: {name} must have shape {shape}, got {given.shape}")
-    return given if given.dtype == np.bool_ else given.astype(bool)
+    leading = zip(reversed(given.shape[:-1]), reversed(shape[:-1]), strict=False)
+    fits = given.shape[-1:] == shape[-1:] and all(n in (wanted, 1) for n, wanted in leading)
+    if not fits or given.ndim > len(shape):
+        raise ValueError(
+            f"{caller}: {name} must have shape {shape}, or broadcast to it, got {given.shape}"
+        )
+    given = given if given.dtype == np.bool_ else given.astype(bool)
+    return given if given.shape == shape else jnp.broadcast_to(given, shape)

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._arguments.arrays import Operand, converted, is_traced_list, on_host
-from jaxops._arguments.static import describe, is_traced
-from jaxops._core.elements import is_key, is_whole_bytes
+from jaxops._arguments.known import extremes
+from jaxops._arguments.static import describe, is_traced, unwrapped
+from jaxops._core.elements import is_key
 
 
 def _may_overflow(source: np.dtype, target: np.dtype) -> bool:
@@ -21,31 +22,18 @@ def _may_overflow(source: np.dtype, target: np.dtype) -> bool:
     return int(held.min) < int(room.min) or int(held.max) > int(room.max)
 
 
-def _extremes(values: Operand) -> list[Any]:
-    """The least and the greatest of concrete values, as Python numbers."""
-    if isinstance(values, jax.Array) and values.size > 1 and is_whole_bytes(values.dtype):
-        # Reduced where it lies, even inside `jit`, it sends only two numbers to the host.
-        with jax.ensure_compile_time_eval():
-            ends = jax.device_get([values.min(), values.max()])
-    else:
-        host = jax.device_get(values) if isinstance(values, jax.Array) else values
-        with np.errstate(invalid="ignore"):
-            ends = [host.min(), host.max()]
-    return [np.asarray(end).item() for end in ends]
-
-
 def _require_fit(caller: str, name: str, values: Operand, dtype: np.dtype) -> None:
     if is_traced(values) or not _may_overflow(values.dtype, dtype) or values.size == 0:
         return
     limits = jnp.iinfo(dtype)
-    for end in _extremes(values):
+    for end in extremes(values):
         if not int(limits.min) - 1 < end < int(limits.max) + 1:
             raise ValueError(f"{caller}: {name} must fit dtype {dtype}, got {describe(end)}")
 
 
 def cast(caller: str, name: str, value: object, dtype: np.dtype) -> Operand:
     """`value` in `dtype`. A number that an integer dtype cannot hold is an error, unless traced."""
-    if isinstance(value, jax.Array) and value.dtype == dtype:
+    if isinstance(value := unwrapped(value), jax.Array) and value.dtype == dtype:
         return value
     if is_key(dtype):
         if type(value) is int and value == 0:

@@ -15,7 +15,8 @@ from jaxops._arguments.arrays import (
     reals,
     whole_numbers,
 )
-from jaxops._arguments.static import integer, is_traced, listed
+from jaxops._arguments.known import known
+from jaxops._arguments.static import integer, listed
 
 # Coordinates are int32, and kernels step up to a tile of 256 pixels past the edge.
 MAX_SIDE = INT32_MAX - 256
@@ -68,21 +69,20 @@ def image_size(
 ) -> Operand:
     """The argument `image_size`, which may be traced, as int32 `[*batch, 2]`.
 
-    With no `batch`, it has its own. A negative side on the host is an error. With `positive`, so
-    is any side that is not traced, and is not a positive int32.
+    With no `batch`, it has its own. A negative side that is not traced is an error. With
+    `positive`, so is one that is not a positive int32.
     """
 
     def checked(item: object) -> Operand:
         sides = whole_numbers(caller, "image_size", item)
-        if positive and not is_traced(sides) and sides.size:
-            on_host = np.asarray(jax.device_get(sides))
-            for side in int(on_host.min()), int(on_host.max()):
-                if not 1 <= side <= INT32_MAX:
+        if (given := known(sides)) is not None and given.size:
+            for side in int(given.min()), int(given.max()):
+                if positive and not 1 <= side <= INT32_MAX:
                     raise ValueError(
                         f"{caller}: image_size must have sides from 1 to {INT32_MAX}, got {side}"
                     )
-        if isinstance(sides, np.ndarray) and (sides < 0).any():
-            raise ValueError(f"{caller}: image_size must not be negative, got {sides.min()}")
+                if side < 0:
+                    raise ValueError(f"{caller}: image_size must not be negative, got {side}")
         return int32s(caller, "image_size", sides)
 
     sizes = converted(caller, "image_size", value, checked)

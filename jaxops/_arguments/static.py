@@ -25,8 +25,14 @@ def describe(value: object) -> str:
     return text if len(text) <= 80 else f"a {type(value).__name__}"
 
 
+def unwrapped(value: Any) -> Any:
+    """The array that something with `__jax_array__` holds, such as a variable of Keras or Flax."""
+    is_wrapper = not isinstance(value, jax.Array) and hasattr(type(value), "__jax_array__")
+    return value.__jax_array__() if is_wrapper else value
+
+
 def is_traced(value: object) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+    return any(isinstance(unwrapped(leaf), jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
 def integer(caller: str, name: str, value: Any, hint: str = "") -> int:

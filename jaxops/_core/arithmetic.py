@@ -2,7 +2,7 @@
 
 XLA's float32 quotient may be 2 ulp out on a GPU, and on any platform it turns a constant divisor
 into a reciprocal. Windows, indices and comparisons must not depend on either. So, except on
-a CPU, the platform's division is only an estimate, which exact integer arithmetic corrects.
+a CPU, its float32 division is only an estimate, which exact integer arithmetic corrects.
 """
 
 import functools
@@ -45,7 +45,7 @@ def _corrected(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.where(is_normal[0] & is_normal[1] & is_normal[2], exact, a / b)
 
 
-def _on_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
+def _by_hardware(a: jax.Array, b: jax.Array) -> jax.Array:
     """The hardware rounds correctly, once XLA cannot see a divisor that is constant or repeated."""
     a, b = lax.optimization_barrier((a, b))
     # This changes no result, and makes the divisor depend on each dividend, under `vmap` too.
@@ -54,7 +54,10 @@ def _on_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
 
 @jax.custom_jvp
 def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
-    return lax.platform_dependent(a, b, cpu=_on_cpu, default=_corrected)
+    # A GPU rounds a float64 quotient correctly too, and a TPU cannot take a float64 apart.
+    if a.dtype == jnp.float64:
+        return _by_hardware(a, b)
+    return lax.platform_dependent(a, b, cpu=_by_hardware, default=_corrected)
 
 
 @functools.partial(_divide.defjvp, symbolic_zeros=True)

@@ -61,7 +61,8 @@ def _choose_call(
 ) -> CustomCall | None:
     if implementation == "xla":
         return None
-    if implementation == "auto" and forms.name in auto.ONLY_COPY:
+    first: Any = ctx.avals_in[0]
+    if implementation == "auto" and auto.takes_lax_form(forms.name, first.dtype):
         return None
     kernel: Kernel = NoKernel("this platform, only CPU and CUDA")
     if platform:

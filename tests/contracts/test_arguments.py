@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jaxops
+from tests.catalog import assert_close, for_each
 from tests.support import assert_same_bits, small_integers
 
 BYTES = np.ones(2, np.uint8)
@@ -126,3 +127,24 @@ def test_an_infinite_logit_gives_what_the_reference_says(implementation, logit):
     assert jaxops.decode_masks(*head, (1, 3)).ravel().tolist() == [True, False, True]
     assert jaxops.decode_masks(*head, (1, 3), activation="sigmoid")[0, 0, 1] == (logit > 0)
     assert not np.isfinite(jaxops.mask_bce(*head, np.ones((1, 1, 3), bool)))
+
+
+class Variable:
+    """Holds an array as a variable of Keras does: it is no pytree, and NumPy cannot read it."""
+
+    def __init__(self, array):
+        self.__array = array
+
+    def __jax_array__(self):
+        return jnp.asarray(self.__array)
+
+
+# The other two entries work on their arguments before jaxops sees them.
+@for_each(lambda entry: entry.name not in ("nms", "padded_slice_shared"))
+def test_any_argument_may_be_something_with_jax_array(entry):
+    def wrapped(*arguments):
+        return entry.function(*map(Variable, arguments))
+
+    expected = entry.function(*entry.arguments())
+    for function in wrapped, jax.jit(wrapped):
+        assert_close(function(*entry.arguments()), expected)

@@ -14,6 +14,7 @@ HEAD, IDS = (
     np.ones((3, 4), int),
 )
 STACK, TRACED = np.ones((2, 3, 4, 5), np.float32), object()
+SCALES = [1 / 4, 1 / 8, 1 / 16, 1 / 32]
 POINTS = np.ones((5, 3, 1, 4, 2), np.float32), np.ones((5, 3, 1, 4), np.float32)
 
 CASES = [
@@ -141,7 +142,7 @@ CASES = [
     ("roi_align", (np.int32(MASKS), WINDOWS, 2), {}, TypeError, "uint8 or bool, got int32"),
     ("roi_align", ([MASKS, MASKS > 0], WINDOWS, 2), {}, TypeError, "one dtype"),
     ("roi_align", ([MASKS, MASKS[..., :1]], WINDOWS, 2), {}, ValueError, "differ only in h and w"),
-    ("roi_align", ([MASKS] * 2, WINDOWS, 2), {}, ValueError, "need levels"),
+    ("roi_align", ([MASKS] * 2, WINDOWS, 2), {}, ValueError, "one number for each level"),
     ("roi_align", ([MASKS] * 2, WINDOWS, 2), {"levels": [0, 1]}, ValueError, "for each level"),
     ("roi_align", (MASKS, WINDOWS, 2), {"levels": [0]}, ValueError, r"shape \(2,\), one for"),
     ("roi_align", (MASKS, WINDOWS, 2), {"levels": [0.0, 1.0]}, TypeError, "must hold integers"),
@@ -210,6 +211,52 @@ CASES = [
     ),
     ("linear_assignment", (X,), {"valid_columns": [0, 1, 2, 3]}, TypeError, "must be bool"),
     ("linear_assignment", (X,), {"maximize": TRACED}, TypeError, "must be static"),
+    (
+        "roi_align",
+        ([STACK[0]] * 4, WINDOWS, 2),
+        {"spatial_scale": SCALES, "levels": [2, 4]},
+        ValueError,
+        "under 4, the number of levels",
+    ),
+    ("roi_align", (STACK[0], WINDOWS, 2), {"levels": jnp.array([0, 1])}, ValueError, "under 1"),
+    ("roi_align", (STACK, WINDOWS, 2), {"image_index": [1, 2]}, ValueError, "under 2, the number"),
+    *(
+        ("roi_align", (STACK[0], WINDOWS, 2), {"spatial_scale": scale}, ValueError, "positive")
+        for scale in (1 // 4, -0.25, np.nan, np.inf, jnp.zeros(()))
+    ),
+    ("roi_align", (STACK[0], WINDOWS, 2), {"image_size": (3, 16)}, ValueError, r"most \(3, 4\)"),
+    (
+        "roi_align",
+        (STACK[0], WINDOWS, 2),
+        {"image_size": jnp.array([-1, 2])},
+        ValueError,
+        "negative",
+    ),
+    *(
+        (
+            "roi_align",
+            ([STACK[0]] * 2, WINDOWS, 2),
+            {"spatial_scale": scales},
+            error,
+            "needs levels",
+        )
+        for scales, error in [
+            ([1, 1], ValueError),
+            ([0.5, 0.1], ValueError),
+            ([64, 32], ValueError),
+            ([TRACED, 0.5], TypeError),
+        ]
+    ),
+    ("paste_masks", (MASKS, WINDOWS, (4, 4)), {"image_size": (4, 5)}, ValueError, r"most \(4, 4\)"),
+    ("paste_masks", (MASKS > 0, WINDOWS, (4, 4)), {"threshold": 127}, ValueError, "at most 1"),
+    ("paste_masks", (MASKS - 9, WINDOWS, (4, 4)), {}, ValueError, "sigmoid"),
+    ("decode_masks", (*HEAD, (4, 4)), {"image_size": (5, 4)}, ValueError, r"at most \(4, 4\)"),
+    ("decode_masks", (*HEAD, (4, 4)), {"source": [0, 0, 16, 12]}, ValueError, "3x4 prototypes"),
+    ("decode_masks", (*HEAD, (4, 4)), {"source": [4, 0, 0, 3]}, ValueError, "must be xyxy"),
+    ("encode_rle", (MASKS > 0,), {"image_size": jnp.array([4, 3])}, ValueError, r"most \(3, 4\)"),
+    ("mask_bce", (*HEAD, MASKS * 255), {}, ValueError, "from 0 to 1, got 255"),
+    ("mask_bce", (*HEAD, MASKS, [1, 2]), {}, ValueError, "under 2, the number of planes"),
+    ("mask_bce", (*HEAD, MASKS[:1]), {}, ValueError, "need target_index"),
     ("use_implementation", ("fast",), {}, ValueError, "got 'fast'"),
 ]
 

@@ -81,7 +81,7 @@ OF_ANY_SIZE = {
     "roi_align": (pooled_with_gradient, "h, w, c", "n, 4"),
     "roi_align of a stack": (
         lambda f, b: jaxops.roi_align(
-            f, b, 2, image_index=jnp.arange(b.shape[0]), image_size=(4, 9)
+            f, b, 2, image_index=jnp.arange(b.shape[0]), image_size=(4, 6)
         ),
         "m, h, w, c",
         "n, 4",
@@ -90,6 +90,14 @@ OF_ANY_SIZE = {
         jax.value_and_grad(lambda x, g: jaxops.grid_sample(x, g / 7).sum(), (0, 1)),
         "m, h, w, c",
         "m, n, 2",
+    ),
+    "deformable_attention": (
+        jax.value_and_grad(
+            lambda v, p, w: jaxops.deformable_attention(v, [(2, 3)], p / 9, w).sum(), (0, 1, 2)
+        ),
+        "6, m, c",
+        "n, m, 1, 3, 2",
+        "n, m, 1, 3",
     ),
     "linear_assignment": (jaxops.linear_assignment, "m, n, h"),
     "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),
@@ -118,7 +126,8 @@ def test_symbolic_counts_and_sides(case, name):
     (function, *shapes), scope = OF_ANY_SIZE[case], jax.export.SymbolicScope()
     shapes = [jax.export.symbolic_shape(shape, scope=scope) for shape in shapes]
     with jaxops.use_implementation(name):
-        exported = reloaded(function, *(jax.ShapeDtypeStruct(s, "float32") for s in shapes))
+        types = [jax.ShapeDtypeStruct(s, "float32") for s in shapes]
+        exported = reloaded(function, *types, platforms=PLATFORMS)
     sizes = {"h": 6, "w": 7, "c": 2, "n": 5, "m": 3}
     arguments = [small_integers([sizes.get(str(n), n) for n in shape]) for shape in shapes]
     boxes = np.float32([[0, 0, 4, 4], [1, 1, 5, 3], [2, 0, 10, 8], [0, 0, 4, 2], [3, 3, 4, 4]])

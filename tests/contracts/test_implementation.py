@@ -75,7 +75,7 @@ def test_an_eager_copy_has_nothing_to_fuse_with():
 def test_the_docs_name_the_primitives_that_auto_fuses():
     page = (ROOT / "docs/performance.md").read_text()
     rows = re.findall(r"(?m)^\|[^|]+\|([^|]+)\| The `lax` form \|$", page)
-    assert set(re.findall(r"`(\w+)`", "".join(rows))) == auto.ONLY_COPY
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == auto._ONLY_COPY
 
 
 def test_a_context_may_be_entered_twice_and_from_another_thread():

@@ -9,6 +9,7 @@ import pytest
 import jaxops
 from jaxops._core import lowering, native
 from tests.catalog import for_each
+from tests.support import temporary_mib
 
 pytestmark = pytest.mark.tiny_programs
 
@@ -121,3 +122,38 @@ def test_cuda_without_cuda_kernels_warns_once(monkeypatch):
         lowered(
             lambda x: jaxops.pad(x, (13, 1), implementation="ffi"), jnp.ones(3), platform="cuda"
         )
+
+
+def update_in_a_loop(x):
+    def step(i, x):
+        return jaxops.slice_update(x, x[i] + 1, 0, 3, 4, implementation="auto")
+
+    return jax.lax.fori_loop(0, 9, step, x)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn"])
+def test_auto_updates_narrow_floats_in_place(dtype):
+    x = jax.ShapeDtypeStruct((2048, 2048), dtype)
+    text = jax.jit(update_in_a_loop, donate_argnums=0).lower(x).compile().as_text()
+    whole = re.findall(r"= \w+\[2048,2048\]\S* ([a-z-]+)\(", text)
+    assert "custom-call" in whole and not {"copy", "bitcast-convert"} & set(whole)
+
+
+SPARSE_READS = {
+    "padded_slice": lambda x, at: jax.lax.map(
+        lambda start: jaxops.padded_slice(x, start, (8, 8), (0, 1)), at[:, :2].astype("int32")
+    ),
+    "roi_align": lambda x, at: jaxops.roi_align(x, at, 7),
+    "roi_align of a pyramid": lambda x, at: jaxops.roi_align([x, x], at, 7, spatial_scale=[1, 0.5]),
+    "deformable_attention": lambda x, at: jaxops.deformable_attention(
+        x.reshape(-1, 1, 16), [(512, 512)], at.reshape(1, 1, 1, -1, 2), jnp.ones((1, 1, 1, 12))
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", SPARSE_READS)
+def test_a_lax_form_does_not_copy_a_16_bit_map(name, dtype):
+    with jaxops.use_implementation("xla"):
+        image = jax.ShapeDtypeStruct((512, 512, 16), dtype)  # 8 MiB
+        assert temporary_mib(SPARSE_READS[name], image, (6, 4)) < 1

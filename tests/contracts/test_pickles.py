@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import numpy as np
 import pytest
 
@@ -18,6 +19,16 @@ def test_a_pickle_from_the_first_layout_of_the_package():
     assert np.array_equal(stored["kept"], [[1, -1], [True, False]])
     assert len(stored["public"]) == 33
     assert all(member is getattr(jaxops, name) for name, member in stored["public"].items())
+
+
+def test_run_lengths_with_one_size_for_each_image():
+    stored = pickle.loads((ROOT / "tests/data/size_for_each_image.pickle").read_bytes())
+    exported = jax.export.deserialize(bytearray(stored["export"])).call(*stored["arguments"])
+    jax.tree.map(np.testing.assert_array_equal, exported, stored["results"])
+    for runs, pairs in exported, stored["results"]:
+        assert type(pairs) is jaxops.Assignment and runs.size.shape == (2, 2)
+        assert runs.to_coco() == stored["records"]
+        assert runs.take([1, 0]).to_coco() == [records[::-1] for records in stored["records"]]
 
 
 def test_it_loads_where_jaxops_has_not_been_imported():

@@ -187,3 +187,22 @@ def test_a_training_step_in_two_processes():
 
     with ThreadPoolExecutor(2) as pool:
         assert all("matches one device" in output for output in pool.map(run, range(2)))
+
+
+@pytest.mark.parametrize("kind", ["auto", "explicit"])
+def test_integer_scores_and_run_lengths_sharded_by_item(implementation, kind):
+    def chosen(boxes, scores, runs):
+        kept = jaxops.nms(boxes, scores, 4, score_threshold=-5).indices
+        return kept, runs.take(kept), runs.take(scores[:4] % 8)
+
+    rng, mesh = np.random.default_rng(0), make_mesh(kind)
+    boxes = np.float32(np.sort(rng.integers(0, 9, (8, 2, 2)), 1).reshape(8, 4))
+    arguments = (
+        boxes,
+        rng.integers(-9, 9, 8, "int32"),
+        jaxops.encode_rle(rng.random((8, 3, 4)) < 0.5),
+    )
+    expected = chosen(*arguments)
+    with jax.set_mesh(mesh):
+        sharded = jax.device_put(arguments, NamedSharding(mesh, P("data")))
+        assert_close(jax.jit(chosen)(*sharded), expected)

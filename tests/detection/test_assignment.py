@@ -1,8 +1,10 @@
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 
 import jaxops
 from tests import oracle
@@ -55,20 +57,65 @@ def test_totals_equal_scipys(implementation, shape, maximize):
             assert cost[pairs].sum() == pytest.approx(cost[best].sum(), abs=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(12, 12), (7, 15), (15, 7)], ids=str)
-def test_with_forbidden_pairs_as_many_as_can_be_are_paired(implementation, shape):
+def scipys_count_and_total(cost):
+    """Of the cheapest largest matching. Spare lines leave room for just so many pairs."""
+    allowed, (n, m) = np.isfinite(cost), cost.shape
+    most = (sparse.csgraph.maximum_bipartite_matching(sparse.csr_array(allowed)) >= 0).sum()
+    padded = np.pad(np.where(allowed, np.float64(cost), np.inf), [(0, m - most), (0, n - most)])
+    padded[n:, m:] = np.inf
+    return most, math.fsum(padded[optimize.linear_sum_assignment(padded)])
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (7, 15), (15, 7), (40, 33)], ids=str)
+@pytest.mark.parametrize("maximize", [False, True])
+def test_the_cheapest_of_the_largest_matchings(implementation, shape, maximize):
+    rng, count = np.random.default_rng(0), 60
+    costs = np.where(
+        rng.random((count, 1, 1)) < 0.5,
+        rng.random((count, *shape)),
+        rng.integers(-3, 3, (count, *shape)),
+    )
+    fillers = 10.0 ** rng.integers(5, 10, (count, 1, 1)) + costs * (rng.random((count, 1, 1)) < 0.3)
+    costs = np.where(
+        rng.random(costs.shape) < rng.choice([0, 0.5, 0.9], (count, 1, 1)), fillers, costs
+    )
+    # Some lines have few pairs, so that several compete for them.
+    shares = rng.random((count, shape[0], 1)) * rng.random((count, 1, shape[1]))
+    allowed = rng.random(costs.shape) < shares * np.geomspace(0.1, 4, count)[:, None, None]
+    costs = np.float32(np.where(allowed, costs, rng.choice([np.nan, np.inf, -np.inf], costs.shape)))
+    found, counts = assign(-costs if maximize else costs, maximize=maximize), []
+    for cost, *partners in zip(costs, *found, strict=True):
+        pairs, (most, total) = pairs_of(partners), scipys_count_and_total(cost)
+        assert len(pairs[0]) == most
+        assert math.fsum(cost[pairs]) == pytest.approx(total, abs=1e-4, rel=0)
+        counts.append(most)
+    assert min(counts) < min(shape) / 2 and max(counts) >= min(shape) - 1
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        *([[9, filler], [1, filler]] for filler in (np.inf, 1e9, 1e30, np.finfo("f").max)),
+        np.int32([[1, 0], [0, 1]]) + 2**25,
+        np.int32([[1, 0], [0, 1]]) - 2**30,
+        np.array([[1, 0], [0, 1]], bool),
+        [[True, False], [False, True]],
+    ],
+    ids=str,
+)
+def test_the_second_row_gets_the_first_column(implementation, cost):
+    assert jaxops.linear_assignment(cost).row_of_column[0] == 1
+
+
+def test_flags_broadcast_over_the_batch(implementation):
     rng = np.random.default_rng(0)
-    allowed = rng.random((24, *shape)) < np.linspace(0, 0.5, 24)[:, None, None]
-    wild = rng.choice([np.nan, np.inf, -np.inf], allowed.shape)
-    costs = np.float32(np.where(allowed, rng.integers(-20, 20, allowed.shape), wild))
-    for cost, is_allowed, *partners in zip(costs, allowed, *assign(costs), strict=True):
-        pairs = pairs_of(partners)
-        most = (sparse.csgraph.maximum_bipartite_matching(sparse.csr_array(is_allowed)) >= 0).sum()
-        assert is_allowed[pairs].all() and len(pairs[0]) == most
-        if most == min(shape):
-            filled = np.where(is_allowed, cost, 1e6)
-            best = oracle.linear_assignment(filled, *(np.ones(side) for side in shape))
-            assert cost[pairs].sum() == cost[pairs_of(best)].sum()
+    costs, valid = rng.random((3, 2, 5, 4), "f"), np.array([[1, 0, 1, 1], [0, 0, 1, 0]], bool)
+    rows = np.arange(5) > 0
+    expected = assign(
+        costs, valid_rows=np.tile(rows, (3, 2, 1)), valid_columns=np.stack([valid] * 3)
+    )
+    for solve in assign, jaxops.linear_assignment:
+        jax.tree.map(assert_same_bits, solve(costs, valid_rows=rows, valid_columns=valid), expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -86,15 +133,14 @@ def test_costs_at_the_ends_of_their_dtype(implementation, dtype, scale):
         assert unit[pairs_of(partners)].sum() == unit[best].sum()
 
 
-def test_a_large_filler_does_not_spoil_the_answer(implementation):
-    """The `lax` form needs float64 for this."""
-    cost = np.full((20, 20), 1e9, np.float32)
-    cost[:, 5:11] = np.random.default_rng(0).random((20, 6))
-    with jax.enable_x64(implementation == "xla"):
-        found = assign(cost).row_of_column
+@pytest.mark.parametrize("filler", [1e5, 1e6, 1e9, 1e18, 3e38])
+def test_a_large_filler_does_not_spoil_the_answer(implementation, filler):
+    cost = np.full((100, 100), filler, np.float32)
+    cost[:, 5:11] = np.random.default_rng(0).random((100, 6))
+    found = assign(cost).row_of_column
     assert (
         found[5:11].tolist()
-        == oracle.linear_assignment(cost[:, 5:11], [1] * 20, [1] * 6)[1].tolist()
+        == oracle.linear_assignment(cost[:, 5:11], [1] * 100, [1] * 6)[1].tolist()
     )
 
 
@@ -116,7 +162,7 @@ def test_sides_of_0(implementation, shape):
         [np.float64([1.5, 1]), (1, 1.0)],
     ],
 )
-def test_costs_as_people_write_them(kernel, cost):
+def test_costs_as_people_write_them(implementation, cost):
     found = jaxops.linear_assignment(cost, valid_rows=[True, np.True_], maximize=0)
     assert found.column_of_row.tolist() == [1, 0]
 

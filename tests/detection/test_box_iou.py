@@ -36,7 +36,17 @@ def test_paired_boxes_broadcast(kind):
 def test_the_giou_of_degenerate_boxes():
     a = [[0, 0, 0, 0], [0, 0, 0, 0], [0, 1, 5, 1], [0, 0, 2, 2], [0, 0, np.inf, np.inf]]
     b = [[0, 0, 0, 0], [3, 3, 3, 3], [7, 1, 9, 1], [0, np.nan, 2, 2], [0, 0, np.inf, np.inf]]
-    assert jaxops.box_iou(a, b, kind="giou", paired=True).tolist() == [0, -1, 0, 0, 0]
+    assert jaxops.box_iou(a, b, kind="giou", paired=True).tolist() == [0, -1, 0, -1, -1]
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf])
+def test_padding_beats_no_real_box(wild):
+    def overlaps(a, b):
+        return jaxops.box_iou(a, b, kind="giou")
+
+    a, b = np.float32([[0, 0, 1, 1]]), np.float32([[3, 3, 4, 4], [wild] * 4, [0, 0, wild, 1]])
+    assert overlaps(a, b).tolist() == [[-0.875, -1, -1]]
+    assert not np.any(np.concatenate(jax.grad(lambda *x: overlaps(*x).sum(), (0, 1))(a, b[1:])))
 
 
 @KINDS

@@ -117,11 +117,42 @@ def test_integer_edges_stay_exact():
     same(shrink(edges * np.float32([41, 47, 41, 47])), edges)
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "expected"),
+    [
+        ([0, 0, 100, 100], [100, 0, 0, 100], [70, 10, 90, 40]),
+        ([0, 100, 100, 0], [0, 0, 100, 100], [10, 60, 30, 90]),
+        ([100, 0, 0, 100], [100, 100, 0, 0], [10, 60, 30, 90]),
+    ],
+)
+def test_a_mirrored_box_keeps_its_area(source, target, expected):
+    for transform in jaxops.transform_boxes, jax.jit(jaxops.transform_boxes):
+        same(transform([[10, 10, 30, 40]], source, target), np.float32([expected]))
+
+
+def test_a_tpu_is_never_asked_for_the_bits_of_a_float64(x64):
+    def on_boxes(boxes, image):
+        return (
+            jaxops.box_iou(boxes, boxes, kind="giou"),
+            jaxops.transform_boxes(boxes, boxes[0], boxes[1]),
+            jaxops.nms(boxes, boxes[:, 0], 2),
+            jaxops.roi_align([image, image], boxes, 2, spatial_scale=[1 / 4, 1 / 8]),
+            jaxops.paste_masks(image, boxes, (4, 4)),
+            jaxops.decode_masks(image, image[0], jaxops.box_windows(boxes, (4, 4)), (4, 4)),
+            jaxops.linear_assignment(boxes),
+        )
+
+    traced = jax.jit(on_boxes).trace(np.ones((3, 4)), np.ones((3, 3, 3)))
+    lines = traced.lower(lowering_platforms=("tpu",)).as_text().splitlines()
+    assert any("divide" in line and "f64" in line for line in lines)
+    assert [line for line in lines if "bitcast_convert" in line and "f64" in line] == []
+
+
 def test_transform_from_an_empty_source():
     operands = np.float32([[1, 2, 3, 4], [3, 0, 3, 8], [5, 0, 9, 4]])
     same(jaxops.transform_boxes(*operands), np.float32([5, 1, 5, 2]))
     same(jaxops.transform_boxes(BOX, [0] * 4, [5, 6, 7, 8]), np.float32([5, 6, 5, 6]))
-    same(jaxops.transform_boxes(BOX, [4, 2, 0, 0], BOX), np.float32([4, 2, 0, 0]))
+    same(jaxops.transform_boxes(BOX, [4, 2, 0, 0], BOX), np.float32([0, 0, 4, 2]))
     assert np.isfinite(
         jax.jit(jax.grad(lambda x: jaxops.transform_boxes(*x).sum()))(operands)
     ).all()

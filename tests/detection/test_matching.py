@@ -66,3 +66,15 @@ def test_mask2formers_matching_and_mask_loss(implementation):
     loss, gradient = step(masks, truth, found, points)
     assert loss == pytest.approx(5 * (entropy + dice)[queries[valid], valid].mean(), rel=1e-5)
     assert gradient.any((1, 2)).tolist() == [True, False, False, True, True, False]
+
+
+@pytest.mark.parametrize("diverged", [np.s_[:], np.s_[..., 2, :]], ids=["all", "one"])
+def test_a_model_that_has_diverged_shows_in_the_losses(implementation, diverged):
+    rng, valid, classes = np.random.default_rng(0), np.array([True, False]), np.int32([1, 0])
+    logits, boxes = rng.random((1, 1, 4, 3), "f"), rng.random((1, 1, 4, 4), "f")
+    true_boxes, masks = rng.random((1, 2, 4), "f"), rng.random((4, 25), "f")
+    boxes[diverged] = masks[diverged] = np.nan
+    assert np.isnan(RECIPES["set_loss"](logits, boxes, classes[None], true_boxes, valid[None]))
+    masks, truth, points = masks.reshape(4, 5, 5), np.ones((2, 5, 5), bool), rng.random((9, 2), "f")
+    found = RECIPES["match_masks"](logits[0, 0], masks, classes, truth, valid, points)
+    assert np.isnan(RECIPES["matched_mask_loss"](masks, truth, found, points))

@@ -160,12 +160,17 @@ def test_integer_scores_meet_their_threshold_exactly(on_device, threshold):
 
 
 @pytest.mark.parametrize("threshold", [45, 1.2, np.nan, jnp.float32(2), np.float16(-0.1)], ids=str)
-def test_a_threshold_outside_the_range_gets_a_warning(threshold):
-    operands = np.float32([[0, 0, 1, 1]] * 2), np.float32([1, 2]), 2
-    with pytest.warns(UserWarning, match="iou_threshold should be from 0 to 1") as caught:
-        kept = jax.jit(lambda: jaxops.nms(*operands, iou_threshold=threshold))()
-    assert caught[0].filename == __file__
-    assert_same_bits(kept.indices, traced(*operands, iou_threshold=threshold).indices)
+def test_a_threshold_outside_the_range_is_an_error(threshold):
+    with pytest.raises(ValueError, match="iou_threshold must be from 0 to 1"):
+        jax.jit(lambda: jaxops.nms([[0, 0, 1, 1]] * 2, [1, 2], 2, iou_threshold=threshold))()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "uint16", "int32"])
+@pytest.mark.parametrize("held", [np.asarray, jnp.asarray])
+def test_integers_of_any_width_meet_the_threshold_exactly(implementation, dtype, held):
+    boxes, scores = [[0, 0, 1, 1], [2, 2, 3, 3]], held(np.array([28, 29], dtype))
+    for threshold, kept in (0.29 * 100, [1, -1]), (29, [-1, -1]), (-1e9, [1, 0]):
+        assert jaxops.nms(boxes, scores, 2, score_threshold=threshold).indices.tolist() == kept
 
 
 def test_memory_does_not_follow_unused_slots(implementation):

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.export import DisabledSafetyCheck
 from jax.sharding import PartitionSpec as P
 
 import jaxops
@@ -191,7 +192,7 @@ def test_arguments_as_people_write_them():
     fine, coarse = pattern((8, 8, 2)), pattern((4, 4, 2))
     boxes = np.float32([[1, 1, 6, 7], [0, 2, 8, 8], [0, 0, 8, 8]])
     tidy = jaxops.roi_align(
-        [fine, coarse], boxes, (3, 3), spatial_scale=[1, 0.5], levels=np.int32([0, 1, 2])
+        [fine, coarse], boxes, (3, 3), spatial_scale=[1, 0.5], levels=np.int32([0, 1, -1])
     )
     loose = jax.jit(
         lambda level, scales: jaxops.roi_align(
@@ -303,3 +304,40 @@ def test_pyramid_levels():
     empty = [[5, 5, 5, 900], [900, 900, 0, 0], [0, 0, np.nan, 900], [0, 0, np.inf, 0]]
     assert jaxops.pyramid_levels([*empty, [10, 0, 122, 448]]).tolist() == [0, 0, 0, 0, 2]
     assert jaxops.pyramid_levels([]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    "numbers", [(2, 3, 4, 5), (3, 4, 5), (5, 4, 3), (0, 1), (4, 5, 6, 7)], ids=str
+)
+def test_a_pyramid_chooses_each_level_from_the_scales(implementation, numbers):
+    sides = np.float32([9, 111, 112, 223, 224, 447, 448, 900, 2000])
+    maps = [np.full((2048 >> max(k, 3),) * 2 + (1,), k, "f") for k in numbers]
+    boxes, scales = np.outer(sides, np.float32([0, 0, 1, 1])), [1.02 * 2.0**-k for k in numbers]
+    pooled = jaxops.roi_align(maps, boxes, 8, spatial_scale=scales, aligned=False)[:, 0, 0, 0]
+    expected = np.clip([0, 2, 3, 3, 4, 4, 5, 6, 7], min(numbers), max(numbers))
+    np.testing.assert_allclose(pooled, expected, rtol=1e-4)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("batch", ["symbolic", "padded"])
+def test_a_huge_bin_keeps_its_mean_whatever_is_beside_it(implementation, batch):
+    features, boxes = np.full((1, 2000, 3000, 1), 0.7, "f"), np.full((1, 7001, 4), np.nan, "f")
+    boxes[0, 3] = 0, 0, 3000, 2000
+    pool = jax.jit(lambda *operands: jaxops.roi_align(*operands, 1))
+    if batch == "symbolic":
+        boxes, (size,) = boxes[:, :4], jax.export.symbolic_shape("batch")
+        types = [jax.ShapeDtypeStruct((size, *x.shape[1:]), "f") for x in (features, boxes)]
+        checks = [
+            *jaxops.export_checks(),
+            DisabledSafetyCheck.custom_call("host_jaxops_roi_align_v1"),
+        ]
+        pool = jax.export.export(pool, disabled_checks=checks)(*types).call
+    assert pool(features, boxes)[0, 3].item() == pytest.approx(0.7, abs=1e-3)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("bins", [1, 3])
+def test_more_samples_than_float32_has_halves_for(implementation, bins):
+    width = 2**23 + 2 * bins
+    pooled = jaxops.roi_align(np.ones((1, width, 1), "f"), [[0, 0, width, 1]], (1, bins))
+    np.testing.assert_allclose(pooled, 1, atol=1e-3)

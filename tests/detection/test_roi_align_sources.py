@@ -87,8 +87,13 @@ def test_the_padding_is_never_read(implementation, channels):
 @pytest.mark.parametrize(("maps", "index"), [(0, [0, -1]), (2, []), (70_000, [69_999, 70_000])])
 def test_any_number_of_maps(implementation, maps, index):
     features, boxes = np.arange(maps, dtype="f").reshape(-1, 1, 1, 1), [[0, 0, 1, 1]] * len(index)
-    pool = functools.partial(jaxops.roi_align, boxes=boxes, output_size=1, image_index=index)
-    pooled, gradient = with_transpose(pool, features, np.ones((len(index), 1, 1, 1), "f"))
+
+    @jax.jit
+    def run(index):
+        pool = functools.partial(jaxops.roi_align, boxes=boxes, output_size=1, image_index=index)
+        return with_transpose(pool, features, np.ones((len(index), 1, 1, 1), "f"))
+
+    pooled, gradient = run(index)
     assert pooled.ravel().tolist() == [i if 0 <= i < maps else 0 for i in index]
     assert np.flatnonzero(gradient).tolist() == [i for i in index if 0 <= i < maps]
 
@@ -107,12 +112,16 @@ def test_indices_and_sizes_as_people_write_them():
         features,
         boxes,
         2,
-        image_index=np.int32([[2, 3], [0, 1]]),
+        image_index=np.int32([[2, -1], [0, 1]]),
         image_size=np.int32([[4, 6]] * 2),
     )
     loose = jax.jit(
         lambda two: jaxops.roi_align(
-            features, boxes.tolist(), 2, image_index=[[two, 2**32], [0, 1]], image_size=(4, 2**40)
+            features,
+            boxes.tolist(),
+            2,
+            image_index=[[two, 2**32], [0, 1]],
+            image_size=(2 * two, 2**40),
         )
     )(np.uint8(2))
     assert_same_bits(loose, tidy)

@@ -51,10 +51,11 @@ def test_what_does_not_fit_is_an_error_that_names_the_need(implementation):
     assert len(jaxops.encode_rle(masks, max_runs=8).to_coco()) == 1
     with pytest.raises(ValueError, match="needs max_runs=8"):
         jaxops.encode_rle(masks, max_runs=7).to_coco()
+    of_size = jax.jit(lambda size: jaxops.encode_rle(masks, image_size=size))
     with pytest.raises(ValueError, match=r"needs size=\(4, 5\)"):
-        jaxops.encode_rle(masks, image_size=(4, 5)).to_coco()
+        of_size((4, 5)).to_coco()
     with pytest.raises(ValueError, match="must not be negative"):
-        jaxops.encode_rle(masks, image_size=jnp.array([-1, 0])).to_coco()
+        of_size((-1, 0)).to_coco()
 
 
 def test_to_coco_keeps_the_nesting_and_needs_the_host():

@@ -135,7 +135,20 @@ def test_loss_matches_numpy(implementation, x64, head, encoding, planes):
     targets = (targets if "float" in stored else targets.round()).astype(jnp.dtype(stored))
     index = rng.choice([0, 1, 2, 3, -1, 256, INT32_MAX, 2**32], (*batch, n))
     operands = windows, targets, index
-    check_loss(lambda p, c: jaxops.mask_bce(p, c, *operands), protos, coeffs, operands)
+
+    def loss(p, c):  # an index that is too large must be traced
+        return jaxops.mask_bce(p, c, windows, targets, jax.lax.optimization_barrier(index))
+
+    check_loss(loss, protos, coeffs, operands)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 255), ("int16", -7), ("int64", 2**32)])
+def test_every_nonzero_integer_is_set(implementation, dtype, value):
+    head = make_head((), (7, 9), 4, 3, "float32", 1)
+    planes = np.random.default_rng(0).random((3, 7, 9)) < 0.5
+    expected = jaxops.mask_bce(*head, planes)
+    assert expected.any()
+    assert_same_bits(jaxops.mask_bce(*head, (planes * value).astype(dtype)), expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -220,7 +233,7 @@ def test_a_nan_stays_in_its_window(kernel):
 
 def test_planes_default_to_one_each_and_get_no_gradient(implementation):
     protos, coeffs, windows = make_head((2,), (7, 9), 4, 3, "float32", 1)
-    planes = np.float32(np.random.default_rng(0).random((2, 2, 7, 9)))
+    planes = np.float32(np.random.default_rng(0).random((2, 3, 7, 9)))
     losses, pull_back = jax.vjp(lambda t: jaxops.mask_bce(protos, coeffs, windows, t), planes)
     assert_near(
         losses,

@@ -89,3 +89,10 @@ def test_a_value_at_the_threshold_is_set(implementation):
         0,
         0,
     ]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 255), ("int16", -7), ("int64", 2**32)])
+def test_every_nonzero_integer_is_set(implementation, dtype, value):
+    masks, boxes = np.random.default_rng(0).random((2, 5, 5)) < 0.5, [[3, 1, 40, 33]] * 2
+    expected = jaxops.paste_masks(np.float32(masks), boxes, (48, 48))
+    assert_same_bits(jaxops.paste_masks((masks * value).astype(dtype), boxes, (48, 48)), expected)

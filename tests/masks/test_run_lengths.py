@@ -14,7 +14,7 @@ from tests.support import assert_same_bits, python_output, temporary_mib
 MASKS = np.random.default_rng(0).random((2, 4, 3, 5)) < 0.5
 
 
-@pytest.mark.parametrize("indices", [[[3, 0], [1, 1]], [2, -1, 0], np.zeros((2, 0), np.uint8)])
+@pytest.mark.parametrize("indices", [[[3, 0], [1, 1]], [2, 3, 0], np.zeros((2, 0), np.uint8)])
 def test_take_equals_encoding_the_selected_masks(indices):
     runs, chosen = jaxops.encode_rle(MASKS), np.broadcast_to(indices, (2, np.shape(indices)[-1]))
     expected = jaxops.encode_rle(np.take_along_axis(MASKS, chosen[..., None, None], 1))
@@ -27,16 +27,32 @@ def test_take_equals_encoding_the_selected_masks(indices):
         jax.tree.map(assert_same_bits, taken, expected)
 
 
+def test_indexing_every_field_selects_masks(implementation):
+    runs = jaxops.encode_rle(MASKS[0, :2])
+    assert jax.tree.map(lambda a: a[jnp.array([1, 0])], runs).to_coco() == runs.to_coco()[::-1]
+
+
+def test_an_unused_slot_selects_no_mask(implementation):
+    runs = jaxops.encode_rle(MASKS[0, :3])
+    kept, valid = jaxops.nms([[0, 0, 1, 1]] * 3, [3.0, 2, 1], 3)
+    for taken in runs.take(kept), jax.jit(runs.take)(kept), runs.take([0, -2, -9]):
+        with pytest.raises(ValueError, match="Pass valid"):
+            taken.to_coco()
+        assert taken.to_coco(valid) == runs.to_coco()[:1]
+
+
 def test_an_index_out_of_range_never_gives_a_mask():
     runs = jaxops.encode_rle(MASKS[0])
-    with pytest.raises(ValueError, match=r"take: indices must lie in \[-4, 4\), got 4"):
+    with pytest.raises(
+        ValueError, match=r"take: indices must be under 4, the number of masks, got 4"
+    ):
         runs.take([0, 4])
     with pytest.raises(TypeError, match="take: indices must hold"):
         runs.take([True, False, True, True])
     with pytest.raises(ValueError, match=r"take: indices must have shape \[..., k\]"):
         runs.take(1)
     taken = jax.jit(runs.take)(jnp.array([1, 4]))
-    with pytest.raises(ValueError, match="nor runs 0"):
+    with pytest.raises(ValueError, match="holds no mask"):
         taken.to_coco()
     assert taken.to_coco([True, False]) == runs.to_coco()[1:2]
     assert jaxops.encode_rle(MASKS[0, :0]).take([-1]).to_coco([False]) == []
@@ -50,8 +66,8 @@ def test_to_coco_leaves_out_masks_that_are_not_valid():
     for given in valid, valid.tolist(), jnp.asarray(valid):
         assert broken.to_coco(given) == [whole[0][::3], []]
     assert broken.to_coco(valid & False) == [[], []]
-    with pytest.raises(ValueError, match=r"valid must have shape \(2, 4\), got \(4,\)"):
-        runs.to_coco(valid[0])
+    with pytest.raises(ValueError, match=r"valid must have shape \(2, 4\), .* got \(2,\)"):
+        runs.to_coco(valid[:, 0])
     with pytest.raises(TypeError, match="valid must be bool"):
         runs.to_coco(np.int32(valid))
 

@@ -12,7 +12,7 @@ def encode_rle(masks, max_runs, image_size=None):
         lengths = [len(list(run)) for _, run in itertools.groupby([False, *(mask.T.ravel() != 0)])]
         lengths[0] -= 1
         counts[index, : len(lengths)], runs[index] = lengths[:max_runs], len(lengths)
-    return counts, runs, size
+    return counts, runs, np.tile(size, (len(masks), 1))
 
 
 def on_canvas(masks, size):

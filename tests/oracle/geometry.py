@@ -28,7 +28,9 @@ def box_iou(a, b):
     with np.errstate(all="ignore"):
         shared = area(np.maximum(a, b)[..., :2], np.minimum(a, b)[..., 2:])
         union = (area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:])) - shared
-        return np.where(union > 0, shared / union, 0)
+        return np.where(
+            (union > 0) & np.isfinite(a).all(-1) & np.isfinite(b).all(-1), shared / union, 0
+        )
 
 
 def transform_boxes(boxes, source, target):
@@ -37,7 +39,7 @@ def transform_boxes(boxes, source, target):
         (s1, s2), (t1, t2) = (
             (r if r.ndim == 1 else r[tuple(image)])[column % 2 :: 2] for r in (source, target)
         )
-        x = boxes[*image, box, column]
+        x = boxes[*image, box, column ^ 2 if (s2 < s1) != (t2 < t1) else column]
         result[*image, box, column] = (
             t1 if s1 == s2 else t2 if x == s2 else t1 + (x - s1) * (t2 - t1) / (s2 - s1)
         )

@@ -15,7 +15,7 @@ from benchmarks import publish, report, tables
 from scripts import api_page
 from tests.support import ROOT, run_python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FUNCTIONS = [name for name in jaxops.__all__ if name != "__version__"]
 
 

@@ -88,7 +88,8 @@ def box_iou(a: Boxes, b: Boxes, *, kind: IouKind = "iou", paired: bool = False) 
         - Where the union is empty, the IoU is 0 and its gradient is finite.
         - The generalized IoU is `I / U - (C - U) / C`, where `C` is the area of the smallest box
           around both. It is 0 if `C` is 0.
-        - A box with a NaN gives 0 and adds nothing to any gradient, so it can serve as padding.
+        - A box that is not finite gives the least value, which is 0, or -1 for the generalized IoU.
+          It adds nothing to any gradient, so it can serve as padding.
 
     Examples:
         >>> print(jaxops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [0, 0, 4, 4], [2, 2, 3, 3]]))
@@ -117,13 +118,15 @@ def _overlaps(a: jax.Array, b: jax.Array, kind: IouKind, paired: bool) -> jax.Ar
     a, b = meshes.without_clashes(*(jax.lax.broadcast_to_rank(x, rank) for x in (a, b)))
     (a, is_a_padding), (b, is_b_padding) = _without_padding(a), _without_padding(b)
     overlaps = iou(a, b) if kind == "iou" else generalized_iou(a, b)
-    return jnp.where(is_a_padding | is_b_padding, 0, overlaps)
+    return jnp.where(is_a_padding | is_b_padding, 0 if kind == "iou" else -1, overlaps)
 
 
 def _without_padding(boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The boxes with zeros in place of those whose area is NaN, and which those are."""
+    """The boxes with zeros in place of those that are padding, and which those are."""
     sides = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
-    is_padding = jnp.isnan(sides[..., :1] * sides[..., 1:])
+    is_padding = jnp.isnan(sides[..., :1] * sides[..., 1:]) | ~jnp.isfinite(boxes).all(
+        -1, keepdims=True
+    )
     return jnp.where(is_padding, 0, boxes), is_padding[..., 0]
 
 
@@ -148,13 +151,17 @@ def transform_boxes(boxes: Boxes, source: Boxes, target: Boxes) -> jax.Array:
           whether the rectangles are traced or constant.
         - The edges of `source` land exactly on those of `target`. If the coordinates are integers
           and the product is under 2^24, a result that should be an integer is exactly that integer.
-        - A rectangle with a negative side mirrors the boxes. Where `s2 == s1`, the result is `t1`.
+        - Where `s2 == s1`, the result is `t1`.
+        - If one rectangle has a negative side, the boxes are mirrored on that axis. Their two edges
+          then change places, so that `x1 <= x2` still holds.
         - The function is differentiable in all three arguments. A coordinate of a box that is not
           finite adds nothing to any gradient.
 
     Examples:
         >>> print(jaxops.transform_boxes([[2, 3, 6, 5]], [0, 2, 8, 6], [0, 0, 16, 8]))
         [[ 4.  2. 12.  6.]]
+        >>> print(jaxops.transform_boxes([[1, 1, 3, 4]], [0, 0, 10, 10], [10, 0, 0, 10]))
+        [[7. 1. 9. 4.]]
     """
     caller = "transform_boxes"
     dtype = _arguments.real_dtype(boxes, source, target)
@@ -181,6 +188,9 @@ def _edges(rectangle: jax.Array, rank: int) -> tuple[jax.Array, jax.Array]:
 @functools.partial(jax.jit, inline=True)
 def _transform(boxes: jax.Array, source: jax.Array, target: jax.Array) -> jax.Array:
     """A coordinate that is not finite adds nothing to any gradient."""
+    (low, high), (new_low, new_high) = _edges(source, boxes.ndim), _edges(target, boxes.ndim)
+    opposite = jnp.concatenate([boxes[..., 2:], boxes[..., :2]], -1)
+    boxes = jnp.where((high < low) != (new_high < new_low), opposite, boxes)
     is_finite = jnp.isfinite(boxes)
     constant = _moved(*jax.lax.stop_gradient((boxes, source, target)))
     return jnp.where(is_finite, _moved(jnp.where(is_finite, boxes, 0), source, target), constant)

@@ -7,7 +7,7 @@ import jax
 
 from jaxops import _arguments
 from jaxops._ops.masks.canvas import Canvas
-from jaxops._ops.masks.run_lengths import RunLengths
+from jaxops._ops.masks.run_lengths import RunLengths, for_each_mask
 from jaxops.typing import Indices, Integer, Output, Size
 
 
@@ -28,8 +28,14 @@ def checked(caller: str, size: Size, output: Output, max_runs: Integer | None) -
 def image_sizes(
     caller: str, given: Indices | None, canvas: Canvas, batch: Sequence[int]
 ) -> _arguments.Operand:
-    return _arguments.image_size(caller, canvas.size if given is None else given, batch)
+    sizes = _arguments.image_size(caller, canvas.size if given is None else given, batch)
+    if given is not None:
+        _arguments.require_inside(caller, given, canvas.size, "the static size of the masks")
+    return sizes
 
 
 def wrapped(canvas: Canvas, results: Sequence[jax.Array], sizes: Any) -> Any:
-    return RunLengths(results[0], results[1], sizes) if canvas.output == "rle" else results[0]
+    if canvas.output != "rle":
+        return results[0]
+    counts, runs = results
+    return RunLengths(counts, runs, for_each_mask(sizes, runs))

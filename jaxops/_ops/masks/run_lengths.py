@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops import _arguments
+from jaxops._core import meshes
 from jaxops._core.public import with_own_constants
 from jaxops.typing import Flags, Indices
 
@@ -24,18 +25,17 @@ class RunLengths(NamedTuple):
     Attributes:
         counts: int32 `[..., n, max_runs]`, the length of each run. Unused slots hold 0.
         runs: int32 `[..., n]`, how many runs each mask has, even if that is more than `max_runs`.
-        size: int32 `[..., 2]`, the height and the width of each image.
+        size: int32 `[..., n, 2]`, the height and the width of each mask. The methods also take the
+            `[..., 2]` that older exports and pickles hold.
 
     Notes:
-        - Runs go down the columns, and alternate between zeros and ones. The first is a run of
-          zeros, and it is the only run whose length may be 0.
-        - Select masks with `RunLengths.take`, and never with `jax.tree.map`. `size` has no axis of
-          instances, so indexing it gives a wrong size and raises no error.
+        Runs go down the columns, and alternate between zeros and ones. The first is a run of zeros,
+        and it is the only run whose length may be 0.
 
     Examples:
         >>> encoded = jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]]), max_runs=3)
         >>> print(encoded.counts, encoded.runs, encoded.size)
-        [[1 3 0]] [2] [2 2]
+        [[1 3 0]] [2] [[2 2]]
         >>> encoded.to_coco()
         [{'size': [2, 2], 'counts': '13'}]
     """
@@ -52,15 +52,14 @@ class RunLengths(NamedTuple):
 
         Args:
             indices: `[..., k]` integers, or `[k]` to select the same masks of every image. They may
-                be traced. A negative index counts from the end, so the -1 of an unused slot selects
-                the last mask.
+                be traced. A negative index, such as the -1 of an unused slot, selects no mask.
 
         Returns:
-            A `RunLengths` of `[..., k]` masks, with `size` unchanged.
+            A `RunLengths` of `[..., k]` masks.
 
         Notes:
-            An index out of range is an error. A traced index cannot be checked, so one that is out
-            of range gives a mask with no runs, which `RunLengths.to_coco` refuses.
+            A slot with no mask has no runs, and `RunLengths.to_coco` needs `valid` to leave it out.
+            An index that is too large is an error, or selects no mask if traced.
 
         Examples:
             >>> boxes = jnp.array([[0, 0, 2, 2], [0, 0, 2, 3], [2, 1, 4, 3]])
@@ -77,20 +76,19 @@ class RunLengths(NamedTuple):
                 f"take: indices must have shape [..., k] for masks of shape {self.runs.shape}, "
                 f"got {chosen.shape}"
             )
-        if not _arguments.is_traced(chosen) and isinstance(n, int):
-            known = np.asarray(jax.device_get(chosen))
-            # -1 is padding even where there are no masks.
-            if (wrong := known[(known >= n) | (known < min(-n, -1))]).size:
-                raise ValueError(f"take: indices must lie in [{-n}, {n}), got {wrong[0]}")
+        _arguments.require_indices("take", "indices", indices, n, "masks")
         chosen = jnp.broadcast_to(chosen, (*batch, chosen.shape[-1]))
-        if n == 0:
-            counts = jnp.zeros((*chosen.shape, self.counts.shape[-1]), "int32")
-            return RunLengths(counts, jnp.zeros_like(chosen), self.size)
-        return RunLengths(
-            jnp.take_along_axis(self.counts, chosen[..., None], -2, mode="fill", fill_value=0),
-            jnp.take_along_axis(self.runs, chosen, -1, mode="fill", fill_value=0),
-            self.size,
-        )
+        fields = self.counts, self.runs[..., None], for_each_mask(self.size, self.runs)
+        chosen, *tables = meshes.on_one_batch([chosen, *map(jnp.asarray, fields)], len(batch))
+        places = jnp.where(chosen < 0, jnp.asarray(n, "int32"), chosen)[..., None]
+
+        def rows_of(table: jax.Array) -> jax.Array:
+            if n == 0:
+                return jnp.zeros_like(places, shape=(*chosen.shape, table.shape[-1]))
+            return jnp.take_along_axis(table, places, -2, mode="fill", fill_value=0)
+
+        counts, runs, size = map(rows_of, tables)
+        return RunLengths(counts, runs[..., 0], size)
 
     def to_coco(self, valid: Flags | None = None) -> list[Any]:
         """Converts the masks to the compressed strings of COCO's result files.
@@ -106,8 +104,9 @@ class RunLengths(NamedTuple):
             These equal pycocotools' encoding, and are ready for `json.dumps`.
 
         Raises:
-            ValueError: A mask had more runs than `max_runs`, or an image was larger than the static
-                `size` of the call that made the masks. The message names the value that is needed.
+            ValueError: A slot holds no mask, a mask had more runs than `max_runs`, or an image was
+                larger than the static `size` of the call that made the masks. The message names
+                the argument that is needed.
 
         Examples:
             >>> jaxops.encode_rle(jnp.ones((1, 2, 3), bool)).to_coco()
@@ -116,15 +115,18 @@ class RunLengths(NamedTuple):
         if _arguments.is_traced((self, valid)):
             raise TypeError("to_coco: it runs on the host, so call it outside jit, vmap and scan")
         counts, runs, size = map(np.asarray, jax.device_get(self))
-        if runs.ndim == 0 or counts.shape[:-1] != runs.shape or size.shape != (*runs.shape[:-1], 2):
+        has_sizes = size.shape in ((*runs.shape, 2), (*runs.shape[:-1], 2))
+        if runs.ndim == 0 or counts.shape[:-1] != runs.shape or not has_sizes:
             raise ValueError(
                 "to_coco: counts, runs and size must have shapes [..., n, max_runs], [..., n] and "
-                f"[..., 2], got {counts.shape}, {runs.shape} and {size.shape}"
+                f"[..., n, 2], got {counts.shape}, {runs.shape} and {size.shape}"
             )
         chosen = np.ones(runs.shape, bool)
         if valid is not None:
-            chosen[:] = _arguments.flags("to_coco", "valid", jax.device_get(valid), runs.shape)
-        sizes = np.broadcast_to(size[..., None, :], (*runs.shape, 2))[chosen]
+            given = _arguments.flags("to_coco", "valid", jax.device_get(valid), runs.shape)
+            chosen[:] = jax.device_get(given)
+        size = size if size.ndim > runs.ndim else size[..., None, :]
+        sizes = np.broadcast_to(size, (*runs.shape, 2))[chosen]
         strings = []
         if chosen.any():
             strings = _strings(*_used_counts(counts.reshape(runs.size, -1), runs, chosen, sizes))
@@ -143,6 +145,13 @@ class RunLengths(NamedTuple):
 jax.export.register_namedtuple_serialization(RunLengths, serialized_name="jaxops.RunLengths")
 
 
+def for_each_mask(size: Any, runs: Any) -> jax.Array:
+    """The sizes of masks `[..., n, 2]`, from those or from the sizes of their images `[..., 2]`."""
+    if size.ndim > runs.ndim:
+        return size
+    return jnp.zeros_like(runs)[..., None] + size[..., None, :]
+
+
 def _used_counts(
     counts: np.ndarray, runs: np.ndarray, chosen: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -153,10 +162,12 @@ def _used_counts(
             f"to_coco: a mask has {runs.max()} runs, and there was room for {counts.shape[1]}. "
             f"It needs max_runs={runs.max()}"
         )
-    if min(sizes.min(), runs.min() - 1) < 0:
+    if runs.min() < 1:
         raise ValueError(
-            f"to_coco: sizes must not be negative, nor runs 0, got {sizes.min()} and {runs.min()}"
+            "to_coco: a slot holds no mask, as when take is given -1. Pass valid to leave it out"
         )
+    if sizes.min() < 0:
+        raise ValueError(f"to_coco: sizes must not be negative, got {sizes.min()}")
     firsts = runs.cumsum() - runs
     places = np.arange(runs.sum()) - firsts.repeat(runs)
     used = counts[np.flatnonzero(chosen).repeat(runs), places].astype(np.int64)

@@ -43,7 +43,7 @@ def _level_sizes(given: object, value: tuple[int, ...]) -> tuple[tuple[int, int]
             f"{_CALLER}: the areas of level_sizes add up to {pixels}, so value must have shape "
             f"[..., {pixels}, heads, d], got {value}{hint}"
         )
-    if pixels * value[-2] >= 2**31:
+    if isinstance(value[-2], int) and pixels * value[-2] >= 2**31:
         raise ValueError(f"{_CALLER}: value must have under 2**31 pixels in all heads, got {value}")
     return sizes
 

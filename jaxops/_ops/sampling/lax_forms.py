@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._core.elements import resampled_dtype
+from jaxops._core.elements import for_gathering, resampled_dtype
 from jaxops._core.op import Shape
 from jaxops._ops.sampling import taps
 from jaxops._ops.sampling.taps import Sampling
@@ -73,10 +73,12 @@ def _over_points(
 
 
 def _reader(value: jax.Array, dtype: Any) -> Callable[[_Corner], jax.Array]:
-    rows = value.reshape(-1, value.shape[-1])
-    if value.dtype == jnp.bfloat16:  # or XLA's CPU back end widens the whole of it first
-        rows = rows.view("uint16")
-    return lambda corner: rows.at[corner.rows].get(**_IN_BOUNDS).view(value.dtype).astype(dtype)
+    def read(corner: _Corner) -> jax.Array:
+        elements, rows = for_gathering(value, corner.rows)
+        picked = elements.reshape(-1, value.shape[-1]).at[rows].get(**_IN_BOUNDS)
+        return picked.view(value.dtype).astype(dtype)
+
+    return read
 
 
 def samples_type(points: Any, value: Any, how: Sampling) -> tuple[Shape, Any]:

@@ -17,9 +17,11 @@ _CALLER = "linear_assignment"
 
 def _costs(cost: Values) -> Operand:
     """In a dtype of the kernels' that holds them exactly, if there is one."""
-    given = _arguments.real_numbers(_CALLER, "cost", cost)
-    if jnp.issubdtype(given.dtype, jnp.floating) or _arguments.is_traced_list(cost):
+    given = _arguments.real_numbers(_CALLER, "cost", cost, or_bool=True)
+    if jnp.issubdtype(given.dtype, jnp.floating):
         return _arguments.reals(_CALLER, "cost", cost, _arguments.real_dtype(given))
+    if _arguments.is_traced_list(cost):
+        return _arguments.converted(_CALLER, "cost", cost, _costs)
     if given.dtype in (np.int32, np.uint32):
         return given
     if given.itemsize < 4 or given.size == 0:
@@ -53,9 +55,10 @@ def linear_assignment(
     inside a differentiated function, such as the loss of DETR.
 
     Args:
-        cost: `[..., n, m]` floats or integers. A cost that is NaN or infinite forbids its pair.
-        valid_rows: bool `[..., n]`, which may be traced. Rows where it is false are padding: they
-            get -1, and their costs are ignored. By default every row is valid.
+        cost: `[..., n, m]` floats, integers or bool. A cost that is not finite forbids its pair.
+        valid_rows: bool `[..., n]`, which may be traced, and whose batch axes broadcast. Rows where
+            it is false are padding: they get -1, and their costs are ignored. By default every row
+            is valid.
         valid_columns: bool `[..., m]`, which does the same for the columns.
         maximize: Whether to find the greatest total instead of the least. It is static.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
@@ -66,13 +69,13 @@ def linear_assignment(
         A row or column with no partner gets -1.
 
     Notes:
-        - The result always has as many pairs as can be made without a forbidden one. Its total is
-          the least possible whenever every valid row, or every valid column, can be paired.
+        - The result has as many pairs as can be made without a forbidden one, and the least total
+          of all such results.
         - If several assignments have the same total, which one is returned is not specified. Each
           implementation returns the same one every time.
         - No input makes the function hang, or raise an error at run time.
-        - The kernels sum in float64, so a filler cost of 1e9 beside costs near 1 does not spoil the
-          answer. The `"xla"` form sums in float32 unless `jax_enable_x64` is set.
+        - Sums have 53 bits in the kernels, and at least 48 in the `"xla"` form, so int32 costs are
+          exact. One filler cost of any size, such as 1e30 beside costs near 1, spoils no answer.
         - NumPy integer costs that do not fit int32 need `jax_enable_x64`, and are then rounded to
           float64.
         - The kernels read only the valid costs. The `"xla"` form reads the whole matrix once. It

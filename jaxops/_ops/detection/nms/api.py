@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -37,13 +34,6 @@ def _for_each_box(name: str, values: Operand, shape: tuple[int, ...]) -> Operand
     return values
 
 
-def _warn_if_outside_the_range(threshold: float) -> None:
-    if not 0 <= threshold <= 1:
-        effect = "every box suppresses all after it" if threshold < 0 else "nothing is suppressed"
-        message = f"nms: iou_threshold should be from 0 to 1, got {threshold:g}, so {effect}"
-        warnings.warn(message, stacklevel=4)  # past `nms` and the wrapper that publishes it
-
-
 def nms(
     boxes: Boxes,
     scores: Values,
@@ -65,8 +55,7 @@ def nms(
         scores: `[..., n]` floats or integers. They need not be sorted.
         max_output: The static number of slots in the result. It may exceed `n`.
         iou_threshold: A box is dropped if its `box_iou` with a kept box is greater than this
-            scalar, which may be traced. A threshold outside 0 to 1 gets a warning, unless it is
-            traced.
+            scalar, which may be traced. It is from 0 to 1.
         score_threshold: Only boxes whose score is greater than this scalar take part. It may be
             traced.
         classes: `[..., n]` integers. If they are given, a box suppresses only boxes of its own
@@ -107,8 +96,8 @@ def nms(
             f"{caller}: max_output and n must be from 0 to {_MAX_COUNT}, got {slots} and {n}"
         )
     overlap = _arguments.real_scalar(caller, "iou_threshold", iou_threshold, corners.dtype)
-    if not _arguments.is_traced(iou_threshold):
-        _warn_if_outside_the_range(float(jax.device_get(iou_threshold)))
+    if (given := _arguments.known(iou_threshold)) is not None and not 0 <= given <= 1:
+        raise ValueError(f"{caller}: iou_threshold must be from 0 to 1, got {given}")
     if batch:
         overlap, floor = jnp.broadcast_to(overlap, batch), jnp.broadcast_to(floor, batch)
     indices, valid = primitive.nms(

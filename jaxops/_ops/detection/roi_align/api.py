@@ -16,6 +16,7 @@ from jaxops._arguments import Operand, chosen_implementation
 from jaxops._core.arithmetic import rounded_product
 from jaxops._core.elements import FLOATS, resampled_dtype, sum_dtype
 from jaxops._ops.detection.roi_align import primitive
+from jaxops._ops.detection.roi_align.levels import levels_for_scales
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Size, Values
 
 _CALLER = "roi_align"
@@ -54,6 +55,11 @@ def _scales(spatial_scale: Values, count: int, dtype: np.dtype) -> Operand:
             f"{_CALLER}: spatial_scale must have one number for each level of features, so "
             f"{count}, got {_arguments.describe(spatial_scale)}"
         )
+    given = _arguments.known(spatial_scale)
+    if given is not None and not ((given > 0) & (given < np.inf)).all():
+        raise ValueError(
+            f"{_CALLER}: spatial_scale must be positive and finite, such as 1 / 4, got {given}"
+        )
     return scales
 
 
@@ -88,7 +94,9 @@ def _boxes(boxes: Boxes, features: jax.Array, is_stacked: bool) -> Operand:
     return corners
 
 
-def _for_each_box(name: str, value: Indices | None, shape: tuple[int, ...]) -> Operand | None:
+def _for_each_box(
+    name: str, value: Indices | None, shape: tuple[int, ...], count: int, of_what: str
+) -> Operand | None:
     if value is None:
         return None
     given = _arguments.int32s(_CALLER, name, value)
@@ -96,6 +104,7 @@ def _for_each_box(name: str, value: Indices | None, shape: tuple[int, ...]) -> O
         raise ValueError(
             f"{_CALLER}: {name} must have shape {shape}, one for each box, got {given.shape}"
         )
+    _arguments.require_indices(_CALLER, name, value, count, of_what)
     return given
 
 
@@ -148,14 +157,17 @@ def roi_align(
             pyramid, pass a sequence of such maps that differ only in `h` and `w`.
         boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`.
         output_size: The static number of bins `(ph, pw)`, or one integer for both.
-        spatial_scale: The factor that converts the coordinates of boxes to pixels of the map. A
-            pyramid needs a sequence with one factor for each level. It may be traced.
+        spatial_scale: The positive factor that converts the coordinates of boxes to pixels of the
+            map. A pyramid needs a sequence with one factor for each level. It may be traced, unless
+            the levels are to be chosen from it.
         sampling_ratio: The static number of samples along each axis of a bin, at most 256. With 0
             or less, there is about one sample for each pixel.
         aligned: Whether pixel centres lie at half-integers, as in detectron2. torchvision's default
             is false. It is static.
-        levels: `[..., n]` integers that say which level of a pyramid each box reads.
-            `pyramid_levels` computes them.
+        levels: `[..., n]` integers that say which level of a pyramid each box reads, from 0.
+            By default a box reads the level that suits its size, as in torchvision's
+            `MultiScaleRoIAlign` and detectron2's `ROIPooler`. A scale of about `2**-k` stands for
+            level `k` of the rule in `pyramid_levels`, and the levels must be consecutive.
         image_index: `[..., n]` integers that say which map each box reads. Every level of
             `features` is then a stack `[..., m, h, w, c]`, with no limit on `m`.
         image_size: For maps that were padded to a fixed shape, the `(height, width)` that is in
@@ -183,9 +195,10 @@ def roi_align(
         These rules also hold.
 
         - A box gives zeros if its corners or sides are not finite, or if its level or its
-          `image_index` is out of range.
-        - With `image_size`, the result is that of `features[..., :height, :width, :]`. The size is
-          clamped to the map's own. The padding is never read, and its gradient is zero.
+          `image_index` is negative. One that is too large is an error, or gives zeros if traced.
+        - With `image_size`, the result is that of `features[..., :height, :width, :]`. The padding
+          is never read, and its gradient is zero. A size larger than the map is an error, or is
+          clamped if traced.
         - The result is linear in `features`, and boxes get a zero gradient. The kernels give the
           same gradient, bit for bit, on any number of threads. The `"xla"` form adds with XLA's
           scatter, whose order on a GPU is not fixed.
@@ -211,10 +224,6 @@ def roi_align(
             f"{_CALLER}: image_size is in pixels of one map, so it cannot be used with a pyramid, "
             f"got {len(maps)} levels"
         )
-    if len(maps) > 1 and levels is None:
-        raise ValueError(
-            f"{_CALLER}: features of {len(maps)} levels need levels, which pyramid_levels can give"
-        )
     sides = _arguments.integers(_CALLER, "output_size", output_size)
     ratio = _arguments.integer(_CALLER, "sampling_ratio", sampling_ratio)
     if ratio > primitive.MAX_SAMPLING_RATIO:
@@ -222,15 +231,18 @@ def roi_align(
             f"{_CALLER}: sampling_ratio must be at most {primitive.MAX_SAMPLING_RATIO}, got {ratio}"
         )
     size = _sides("output_size", sides * 2 if len(sides) == 1 else sides)
+    scales, each = _scales(spatial_scale, len(maps), corners.dtype), corners.shape[:-1]
+    chosen = _for_each_box("levels", levels, each, len(maps), "levels of features")
+    if len(maps) > 1 and chosen is None:
+        chosen = levels_for_scales(corners, spatial_scale)
     regions, sources = _regions(
-        corners,
-        _for_each_box("levels", levels, corners.shape[:-1]),
-        _scales(spatial_scale, len(maps), corners.dtype),
-        _arguments.flag(_CALLER, "aligned", aligned),
+        corners, chosen, scales, _arguments.flag(_CALLER, "aligned", aligned)
     )
-    index = _for_each_box("image_index", image_index, corners.shape[:-1])
+    stack = maps[0].shape[-4] if is_stacked else 1
+    index = _for_each_box("image_index", image_index, each, stack, "stacked maps")
     if image_size is not None:
         used = _arguments.image_size(_CALLER, image_size, corners.shape[:-2])
+        _arguments.require_inside(_CALLER, image_size, maps[0].shape[-3:-1], "the size of the map")
         sources = _sources(sources, index, used)
     elif is_stacked:
         sources = _sources(sources, index, None)

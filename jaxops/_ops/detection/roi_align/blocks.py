@@ -21,6 +21,7 @@ from jax import lax
 
 from jaxops._core.arithmetic import divide
 from jaxops._core.batching import over_batch
+from jaxops._core.elements import for_gathering
 
 # The elements in a chunk of the whole batch, and the least that one image of it is given.
 CHUNK_ELEMENTS, _LEAST_CHUNK_ELEMENTS = 2**19, 2**14
@@ -88,7 +89,9 @@ def _axes(
     all_or_none = jnp.where((start >= -1) & (start <= size), total, -1)
     last = jnp.where(length == 0, all_or_none, jnp.floor(jnp.maximum(near, far)))
     last = jnp.minimum(last, total - 1)
-    first_bin, last_bin = (jnp.floor(divide(k + 0.5, per_bin)) for k in (first, last))
+    first_bin, last_bin = (
+        jnp.minimum(jnp.floor(divide(k, per_bin)), bins - 1) for k in (first, last)
+    )
     used = last_bin - first_bin + 1
     most = jnp.minimum(jnp.minimum(per_bin, last - first + 1), 2 * size + 256)
     is_read = (first <= last) & (size > 0) & jnp.isfinite(start) & jnp.isfinite(length)
@@ -222,8 +225,8 @@ def _weighted(weight: jax.Array, values: jax.Array) -> jax.Array:
     return jnp.where(weight[..., None] > 0, weight[..., None] * values.astype(weight.dtype), 0)
 
 
-def _gather(dtype: Any, is_stacked: bool, features: jax.Array, chunk: _Chunk) -> jax.Array:
-    """`features` has the bits of `dtype`, and lacks the last axis if it has one channel."""
+def _gather(is_stacked: bool, features: jax.Array, chunk: _Chunk) -> jax.Array:
+    """`features` lacks the last axis if it has one channel."""
     _, maps, columns, rows = chunk
     if 0 in features.shape:
         features = jnp.zeros([1 if size == 0 else size for size in features.shape], features.dtype)
@@ -231,8 +234,10 @@ def _gather(dtype: Any, is_stacked: bool, features: jax.Array, chunk: _Chunk) ->
 
     def term(y: int, x: int) -> jax.Array:
         weights = rows.weights[:, :, None, y] * columns.weights[:, None, :, x]
-        pixels = features.at[*stack, rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]]
-        return _weighted(weights, pixels.get(**_IN_BOUNDS).view(dtype).reshape(*weights.shape, -1))
+        places = *stack, rows.pixels[:, :, None, y], columns.pixels[:, None, :, x]
+        elements, places = for_gathering(features, places)
+        pixels = elements.at[places].get(**_IN_BOUNDS).view(features.dtype)
+        return _weighted(weights, pixels.reshape(*weights.shape, -1))
 
     taps = itertools.product(range(rows.pixels.shape[-1]), repeat=2)
     return functools.reduce(lax.add, itertools.starmap(term, taps))
@@ -246,29 +251,35 @@ def _scatter(features: jax.Array, values: jax.Array, chunk: _Chunk) -> jax.Array
     return features.at[*stack, rows.pixels[down], columns.pixels[across]].add(terms, **_IN_BOUNDS)
 
 
+def _add_to_bins(pooled: jax.Array, values: jax.Array, chunk: _Chunk) -> jax.Array:
+    """A bin may have millions of terms, and a large sum would round each small one away.
+
+    Only the chunk's first box can have sums from earlier chunks, so those are set aside while its
+    terms are added up. A box with more bins than a chunk has slots has few terms in each.
+    """
+    if math.prod(pooled.shape[1:3]) > math.prod(values.shape[:3]):
+        return pooled.at[chunk.bins].add(values, **_IN_BOUNDS)
+    first = chunk.boxes[0]
+    earlier = pooled.at[first].get(**_IN_BOUNDS)
+    # The barrier makes XLA read them before the update, which can then be in place.
+    pooled, earlier = lax.optimization_barrier((pooled, earlier))
+    pooled = pooled.at[first].set(0, **_IN_BOUNDS).at[chunk.bins].add(values, **_IN_BOUNDS)
+    return pooled.at[first].add(earlier, **_IN_BOUNDS)
+
+
 def pool(
     maps: Sequence[jax.Array], regions: jax.Array, sources: jax.Array, shape: Any, ratio: int
 ) -> jax.Array:
     """The bins, of `shape` and in the regions' dtype."""
-    rank, dtype = regions.ndim - 2, maps[0].dtype
+    rank = regions.ndim - 2
     sizes = [features.shape[rank:-1] for features in maps]
-    gather = over_batch(functools.partial(_gather, dtype, len(sizes[0]) == 3), rank)
+    gather = over_batch(functools.partial(_gather, len(sizes[0]) == 3), rank)
     if shape[-1] == 1:  # or XLA may copy the map into the loop, only to move that axis
         maps = [features[..., 0] for features in maps]
-    if dtype == jnp.bfloat16:  # or XLA's CPU back end widens the whole of each map first
-        maps = [features.view("uint16") for features in maps]
 
     def add(pooled: jax.Array, level: jax.Array, chunk: _Chunk) -> jax.Array:
         gathers = [functools.partial(gather, features) for features in maps]
-        place = over_batch(
-            lambda pooled, values, c: pooled.at[c.bins].add(values, **_IN_BOUNDS), rank
-        )
-        values = lax.switch(level, gathers, chunk)
-        if all(isinstance(size, int) for size in shape) and 8 * pooled.size <= values.size:
-            # Each bin has very many terms, and sums of chunks lose less to rounding. The barrier
-            # keeps XLA from turning this back into one scatter.
-            return pooled + lax.optimization_barrier(place(jnp.zeros_like(pooled), values, chunk))
-        return place(pooled, values, chunk)
+        return over_batch(_add_to_bins, rank)(pooled, lax.switch(level, gathers, chunk), chunk)
 
     pooled = jnp.zeros(shape, regions.dtype)
     return (

@@ -10,8 +10,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
+from jaxops._arguments import Operand
 from jaxops._core.arithmetic import divide
 from jaxops.typing import Boxes, Integer
+
+# Of Lin et al., "Feature pyramid networks for object detection", 2017.
+_CANONICAL_SIZE, _CANONICAL_LEVEL = 224, 4
 
 
 def pyramid_levels(
@@ -19,10 +23,13 @@ def pyramid_levels(
     min_level: Integer = 2,
     max_level: Integer = 5,
     *,
-    canonical_size: ArrayLike = 224,
-    canonical_level: Integer = 4,
+    canonical_size: ArrayLike = _CANONICAL_SIZE,
+    canonical_level: Integer = _CANONICAL_LEVEL,
 ) -> jax.Array:
-    """Chooses the level of a feature pyramid that suits each box's size, for `roi_align`.
+    """Chooses the level of a feature pyramid that suits each box's size.
+
+    `roi_align` applies this rule by itself. Call this function to change the canonical box, or to
+    see the levels.
 
     A box with the area of a square of side `canonical_size` belongs to `canonical_level`, and each
     doubling of its sides adds one level.
@@ -58,9 +65,28 @@ def pyramid_levels(
             f"canonical_level, got {low}, {high} and {canonical}"
         )
     side = _arguments.real_scalar(caller, "canonical_size", canonical_size, corners.dtype)
-    if isinstance(side, np.ndarray) and not side > 0:
-        raise ValueError(f"{caller}: canonical_size must be positive, got {side}")
+    if (given := _arguments.known(canonical_size)) is not None and not given > 0:
+        raise ValueError(f"{caller}: canonical_size must be positive, got {given}")
     return _pyramid_levels(corners, side, canonical - low, high - low)
+
+
+def levels_for_scales(boxes: Operand, spatial_scale: object) -> jax.Array:
+    """Each box's place among maps of these scales, which may come in any order."""
+    scales = _arguments.known(spatial_scale)
+    if scales is None:
+        raise TypeError("roi_align: with a traced spatial_scale, a pyramid needs levels")
+    numbers = np.rint(-np.log2(scales.astype(float))).astype(int)
+    finest, order = int(numbers.min()), numbers.argsort()
+    if finest < 0 or (np.diff(numbers[order]) != 1).any():
+        raise ValueError(
+            "roi_align: a pyramid needs levels, unless spatial_scale is at most 1 and halves from "
+            f"each level to the next, got {scales}"
+        )
+    side = np.array(_CANONICAL_SIZE, boxes.dtype)
+    levels = _pyramid_levels(boxes, side, _CANONICAL_LEVEL - finest, len(order) - 1)
+    if (np.diff(numbers) == 1).all():
+        return levels
+    return jnp.select([levels == level for level in range(len(order))], list(order.astype("int32")))
 
 
 @functools.partial(jax.jit, static_argnames=("canonical", "last"), inline=True)
@@ -68,10 +94,13 @@ def _pyramid_levels(boxes: jax.Array, side: jax.Array, canonical: int, last: int
     boxes, side = jax.lax.stop_gradient((boxes, side))
     sides = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0)
     area = sides[..., 0] * sides[..., 1]
-    ratio = jnp.minimum(divide(jnp.sqrt(area), side), jnp.finfo(area.dtype).max)
+    ratio = jnp.minimum(divide(jnp.sqrt(area), side), float(jnp.finfo("float32").max))
     # This is floor(log2(ratio) + 1e-6), with no logarithm for a platform to round in its own way.
     # The small term keeps a box of exactly a level's size from being rounded to the level below,
     # even by a square root that is 2 ulp out.
-    fraction, exponent = jnp.frexp(ratio)
+    # A TPU cannot take a float64 apart, so that is rounded first, and its fraction corrected.
+    fraction, exponent = jnp.frexp(rounded := ratio.astype("float32"))
+    if ratio.dtype != rounded.dtype:
+        fraction = fraction.astype(ratio.dtype) * (ratio / rounded.astype(ratio.dtype))
     level = exponent - (fraction < 2**-1e-6).astype("int32") + canonical
-    return jnp.where((area > 0) & (ratio > 0), jnp.clip(level, 0, last), 0).astype("int32")
+    return jnp.where((area > 0) & (rounded > 0), jnp.clip(level, 0, last), 0).astype("int32")

@@ -18,7 +18,7 @@ def _from_three_channels(x: jax.Array) -> jax.Array:
 
 
 def _from_a_padded_stack(x: jax.Array) -> jax.Array:
-    index = np.arange(INSTANCES) % 3
+    index = np.arange(INSTANCES) % 3 - 1
     return jaxops.roi_align(
         jnp.stack([x, -x]), example_windows(), 5, image_index=index, image_size=(17, 19)
     )

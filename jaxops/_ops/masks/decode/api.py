@@ -42,6 +42,20 @@ def _threshold(value: Any, sigmoid: bool, crop_before: bool) -> float:
     return threshold
 
 
+def _require_on_grid(source: Boxes, height: Any, width: Any) -> None:
+    """A rectangle that is not finite marks padding, and one pixel is left for rounding."""
+    given = _arguments.known(source)
+    if given is None or not (isinstance(height, int) and isinstance(width, int)):
+        return
+    for x1, y1, x2, y2 in given.reshape(-1, 4).astype(float).tolist():
+        fits = -1 <= x1 <= x2 <= width + 1 and -1 <= y1 <= y2 <= height + 1
+        if not fits and np.isfinite([x1, y1, x2, y2]).all():
+            raise ValueError(
+                f"decode_masks: source must be xyxy in pixels of the {height}x{width} prototypes, "
+                f"got {[x1, y1, x2, y2]}"
+            )
+
+
 @overload
 def decode_masks(
     protos: ArrayLike,
@@ -180,6 +194,7 @@ def decode_masks(
         corners = _arguments.reals(caller, "source", source, sum_dtype(operands[0].dtype))
         if corners.shape not in ((4,), (*batch, 4)):
             raise ValueError(f"{caller}: source must have shape {(*batch, 4)}, got {corners.shape}")
+        _require_on_grid(source, height, width)
         optional.append(jnp.broadcast_to(corners, (*batch, 4)))
     results = primitive.decode_masks(
         *operands,

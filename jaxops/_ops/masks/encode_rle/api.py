@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
@@ -40,9 +39,7 @@ def encode_rle(
         [{'size': [3, 3], 'counts': '013000'}]
     """
     caller = "encode_rle"
-    if isinstance(masks, np.ndarray) and masks.dtype.kind in "iu" and masks.itemsize == 8:
-        masks = masks != 0  # JAX may drop the high half
-    masks = _arguments.array(caller, "masks", masks)
+    masks = _arguments.masks(caller, "masks", masks)
     if not any(jnp.issubdtype(masks.dtype, kind) for kind in (jnp.bool_, jnp.integer)):
         raise TypeError(
             f"{caller}: masks must be bool or integers, got dtype {masks.dtype}; "

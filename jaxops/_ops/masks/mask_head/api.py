@@ -91,8 +91,12 @@ def _targets(
     protos: jax.Array, n: int, targets: ArrayLike, index: Indices | None
 ) -> tuple[Operand, Operand]:
     caller, batch, size = "mask_bce", protos.shape[:-3], protos.shape[-3:-1]
-    targets = _arguments.array(caller, "targets", _without_wrapping("targets", targets))
-    is_id_map = targets.shape == (*batch, *size)
+    given = _arguments.unwrapped(targets)
+    is_id_map = getattr(given, "shape", None) == (*batch, *size)
+    if is_id_map:
+        targets = _arguments.array(caller, "targets", _without_wrapping("targets", given))
+    else:
+        targets = _arguments.masks(caller, "targets", targets)
     if not is_id_map and (
         targets.ndim < 3 or targets.shape[:-3] + targets.shape[-2:] != batch + size
     ):
@@ -106,14 +110,22 @@ def _targets(
         raise TypeError(f"{caller}: planes must be bool or real, got dtype {targets.dtype}")
     if is_id_map:
         targets = _at_least_a_byte(targets)
-    elif targets.dtype not in (*FLOATS, np.dtype(bool), np.dtype("uint8")):
-        targets = targets.astype("float32")
+    elif not jnp.issubdtype(targets.dtype, jnp.floating):
+        targets = targets.astype(bool)
+    else:
+        _arguments.require_probabilities(caller, "planes of floats", given, "Pass planes > 0")
+        targets = targets if targets.dtype in FLOATS else targets.astype("float32")
 
     if index is None:
         if is_id_map:
             raise ValueError(f"{caller}: an id map needs target_index, the id of each instance")
+        planes = targets.shape[-3]
+        if isinstance(planes, int) and isinstance(n, int) and planes < n:
+            raise ValueError(f"{caller}: {n} instances need target_index, to share {planes} planes")
         return targets, jax.lax.broadcasted_iota("int32", (*batch, n), len(batch))
-    index = _target_index(index)
+    given_index, index = index, _target_index(index)
+    if not is_id_map:
+        _arguments.require_indices(caller, "target_index", given_index, targets.shape[-3], "planes")
     if index.ndim == 0 and (*batch, n) == (1,):
         index = index.reshape(1)
     if index.shape != (*batch, n):
@@ -145,8 +157,8 @@ def mask_bce(
         windows: `[..., n, 4]` integers `(x1, y1, x2, y2)`, as `box_windows` gives. They are in
             pixels of the prototypes. An instance with an empty window has a loss of 0.
         targets: The ground truth, in one of two forms. An id map is integers `[..., h, w]` that
-            name the object at each pixel. Planes are one mask for each object, `[..., m, h, w]`
-            bool, uint8 or floats.
+            name the object at each pixel. Planes are one mask for each object, `[..., m, h, w]`.
+            They are bool, integers of which every nonzero one is set, or floats from 0 to 1.
         target_index: `[..., n]` integers that give each instance's id in the id map, or the index
             of its plane. An id map requires them. With planes, None gives plane `i` to instance
             `i`. For a single instance, one integer will do.
@@ -161,10 +173,8 @@ def mask_bce(
         - A pixel of instance `i` adds `softplus(z) - t * z`, where the logit `z` is
           `protos @ coeffs[i]` and `t` is the target.
         - With an id map, `t` is `targets == target_index[i]`.
-        - With planes, `t` is `targets[target_index[i]]`. An index out of range means a target of
-          zeros.
-        - Planes must hold values from 0 to 1, and soft values are allowed. The range is not
-          checked. Planes of 0 and 255 give a wrong loss, so pass `planes > 0` instead.
+        - With planes, `t` is `targets[target_index[i]]`. A negative index means a target of zeros.
+          One that is too large is an error, or means the same if traced.
         - The loss is numerically stable for any finite logit. An infinite logit gives infinity or
           NaN.
 

@@ -69,7 +69,8 @@ def paste_masks(
     It stretches each mask over its box and compares it with a threshold, as detectron2 does.
 
     Args:
-        masks: `[..., n, mh, mw]` probabilities.
+        masks: `[..., n, mh, mw]` probabilities. In masks of bool or integers, every nonzero pixel
+            counts as 1.
         boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, in pixels of the output.
         size: The static `(H, W)` of the result.
         threshold: A static positive number. A pixel is set where the stretched mask is greater than
@@ -101,12 +102,14 @@ def paste_masks(
         [[[0 1 1 0 0 0]]]
     """
     caller = "paste_masks"
-    masks = _arguments.array(caller, "masks", masks)
+    given, masks = masks, _arguments.masks(caller, "masks", masks)
     if jnp.iscomplexobj(masks):
         raise TypeError(f"{caller}: masks must be real, got dtype {masks.dtype}")
     if masks.ndim < 3:
         raise ValueError(f"{caller}: masks must have shape [..., n, mh, mw], got {masks.shape}")
     _arguments.static_size(caller, masks.shape[-2:], "the size of the masks")
+    is_binary = not jnp.issubdtype(masks.dtype, jnp.floating)
+    masks = masks.astype(bool) if is_binary else masks
     masks = masks if masks.dtype in FLOATS else masks.astype("float32")
     wide = sum_dtype(masks.dtype)
     corners = _arguments.boxes(caller, "boxes", boxes, wide)
@@ -124,6 +127,13 @@ def paste_masks(
     level = _arguments.static_number(caller, "threshold", threshold)
     if not level > 0:
         raise ValueError(f"{caller}: threshold must be positive, got {level}")
+    if is_binary and level > 1:
+        raise ValueError(
+            f"{caller}: threshold must be at most 1 for masks of bool or integers, in which every "
+            f"nonzero pixel counts as 1, got {level}"
+        )
+    if not is_binary and level == 0.5:
+        _arguments.require_probabilities(caller, "masks", given, "Logits need a sigmoid first")
     canvas = canvas_arguments.checked(caller, size, output, max_runs)
     sizes = canvas_arguments.image_sizes(caller, image_size, canvas, masks.shape[:-3])
     results = primitive.paste_masks(

@@ -124,6 +124,7 @@ def padded_slice(
     require_addressable(_CALLER, tuple(shape), x.dtype)
 
     # One traced vector stays whole, so that an eager call takes it apart inside one computation.
+    starts = _arguments.unwrapped(starts)
     is_vector = isinstance(starts, jax.Array) and starts.ndim == 1
     given = [
         _arguments.whole_numbers(_CALLER, "starts", item)
