@@ -121,12 +121,12 @@ wheel: .venv/.wheel
 	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 # The wheel on several JAX releases. PYTHON must be 3.12 or later.
-JAX ?= 0.10.2 0.11.2 newest
+JAX ?= 0.10.1 0.10.2 0.11.2 newest
 test-versions: wheel host-cuda
 	scripts/test-versions suite "$(PYTHON)" "$(JAX)" $(ARGS)
 
 test-gpu-compiler: wheel host-cuda
-	scripts/test-versions gpu-compiler "$(PYTHON)" "$(filter-out 0.10.2,$(JAX))" $(ARGS)
+	scripts/test-versions gpu-compiler "$(PYTHON)" "$(filter-out 0.10.%,$(JAX))" $(ARGS)
 
 test-install: wheel
 	scripts/test-install "$(PYTHON)" $(ARGS)
@@ -138,7 +138,7 @@ gpu-check gpu-bench:
 .venv/.tools:
 	@echo "Installing JAX and the build tools into .venv"
 	@$(PYTHON) -m venv .venv
-	@$(PIP) --quiet jax==0.10.2 jaxlib==0.10.2 scikit-build-core nanobind cmake ninja
+	@$(PIP) --quiet jax==0.10.1 jaxlib==0.10.1 scikit-build-core nanobind cmake ninja
 	@touch $@
 
 # One of pyproject.toml's extras.
