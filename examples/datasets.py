@@ -178,6 +178,11 @@ def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
             f"{path} needs two images with an instance that is not a crowd: one to train on, "
             "and one to hold out"
         )
+    if max(sample.pixels.max() for sample in samples) <= 16:
+        raise coco.CocoError(
+            f"every image of {path} is nearly black. If they use few of their 16 bits, "
+            "scale them so that white is 65535"
+        )
     samples = [samples[i] for i in np.random.default_rng(0).permutation(len(samples))]
     samples.sort(key=lambda sample: len(sample.boxes) == 0)  # so that both parts get instances
     return Dataset(categories, [s for i, s in enumerate(samples) if i % 5], samples[::5])

@@ -149,6 +149,8 @@ def test_every_nonzero_integer_is_set(implementation, dtype, value):
     expected = jaxops.mask_bce(*head, planes)
     assert expected.any()
     assert_same_bits(jaxops.mask_bce(*head, (planes * value).astype(dtype)), expected)
+    traced = jax.jit(lambda planes: jaxops.mask_bce(*head, planes))(np.float32(planes) * 255)
+    np.testing.assert_allclose(traced, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -281,16 +281,23 @@ def test_one_program_predicts_the_noisiest_masks_at_every_size(own_data, tmp_pat
         ("text", r"cannot read the image \S+3.png"),
         ("cut", r"cannot read the image \S+3.png"),
         ("size", r"3.png has height and width \(40, 120\), and its annotation says \(61, 102\)"),
+        ("dark", "is nearly black"),
         ("lone", "needs two images with an instance"),
         ("flag", "--coco and --images go together"),
     ],
 )
 def test_bad_training_data_gets_a_message(own_data, tmp_path, capsys, fault, message):
+    from PIL import Image
+
     from examples import train_masks
 
     image, content = tmp_path / "3.png", json.loads(own_data.read_text())
     if fault == "missing":
         image.unlink()
+    elif fault == "dark":
+        for record in content["images"]:
+            twelve_bits = np.full((record["height"], record["width"]), 4095, np.uint16)
+            Image.fromarray(twelve_bits).save(tmp_path / record["file_name"])
     elif fault == "lone":
         own_data.write_text(json.dumps({**content, "annotations": content["annotations"][:2]}))
     elif fault != "flag":

@@ -1,5 +1,5 @@
-// The CUDA kernels. Each enqueues work on XLA's stream, and does not wait. Only a retired target
-// allocates.
+// The CUDA kernels. Each enqueues work on XLA's stream, and does not wait. Only a retired target,
+// or a call whose buffers overlap, allocates.
 #pragma once
 
 #include <cuda_runtime.h>

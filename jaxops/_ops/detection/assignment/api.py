@@ -75,10 +75,11 @@ def linear_assignment(
           implementation returns the same one every time.
         - No input makes the function hang, or raise an error at run time.
         - Sums have 53 bits in the kernels, and at least 48 in the `"xla"` form, so int32 costs are
-          exact. One filler cost of any size, such as 1e30 beside costs near 1, spoils no answer.
+          exact. One filler for the unwanted pairs may be of any size, such as 1e30 beside costs
+          near 1.
         - NumPy integer costs that do not fit int32 need `jax_enable_x64`, and are then rounded to
           float64.
-        - The kernels read only the valid costs. The `"xla"` form reads the whole matrix once. It
+        - The kernels read only the valid costs. The `"xla"` form may read the whole matrix. It
           then takes as many steps as the valid part needs, and each step is as wide as the matrix's
           longer side.
         - One matrix uses only one CPU core or one GPU multiprocessor, however large it is. On a

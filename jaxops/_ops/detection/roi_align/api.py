@@ -167,7 +167,8 @@ def roi_align(
         levels: `[..., n]` integers that say which level of a pyramid each box reads, from 0.
             By default a box reads the level that suits its size, as in torchvision's
             `MultiScaleRoIAlign` and detectron2's `ROIPooler`. A scale of about `2**-k` stands for
-            level `k` of the rule in `pyramid_levels`, and the levels must be consecutive.
+            level `k` of the rule in `pyramid_levels`. The scales must then be at most 1, and halve
+            from level to level.
         image_index: `[..., n]` integers that say which map each box reads. Every level of
             `features` is then a stack `[..., m, h, w, c]`, with no limit on `m`.
         image_size: For maps that were padded to a fixed shape, the `(height, width)` that is in
@@ -195,7 +196,8 @@ def roi_align(
         These rules also hold.
 
         - A box gives zeros if its corners or sides are not finite, or if its level or its
-          `image_index` is negative. One that is too large is an error, or gives zeros if traced.
+          `image_index` is negative. A level or an index that is too large is an error, or gives
+          zeros if it is traced.
         - With `image_size`, the result is that of `features[..., :height, :width, :]`. The padding
           is never read, and its gradient is zero. A size larger than the map is an error, or is
           clamped if traced.

@@ -137,7 +137,8 @@ def decode_masks(
             sigmoid. With `crop="before"` it must not be negative.
         source: The xyxy rectangle of the prototype grid to stretch over the output, such as the
             part that a letterboxed image fills. It is `[..., 4]` or `[4]`, and may be traced. None
-            means the whole grid.
+            means the whole grid. A flipped rectangle, or one more than a pixel outside the
+            grid, is an error unless it is traced.
         image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
             traced. The masks then have that size, and lie in the top-left corner of `size`.
         output: The form of the result: `"bool"`, `"packed"`, `"labels"` or `"rle"`.

@@ -115,6 +115,7 @@ def _targets(
     else:
         _arguments.require_probabilities(caller, "planes of floats", given, "Pass planes > 0")
         targets = targets if targets.dtype in FLOATS else targets.astype("float32")
+        targets = jnp.clip(targets, 0, 1) if _arguments.is_traced(given) else targets
 
     if index is None:
         if is_id_map:
@@ -161,7 +162,7 @@ def mask_bce(
             They are bool, integers of which every nonzero one is set, or floats from 0 to 1.
         target_index: `[..., n]` integers that give each instance's id in the id map, or the index
             of its plane. An id map requires them. With planes, None gives plane `i` to instance
-            `i`. For a single instance, one integer will do.
+            `i`, so there must be enough planes. For a single instance, one integer will do.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
@@ -175,6 +176,7 @@ def mask_bce(
         - With an id map, `t` is `targets == target_index[i]`.
         - With planes, `t` is `targets[target_index[i]]`. A negative index means a target of zeros.
           One that is too large is an error, or means the same if traced.
+        - Planes of floats far outside 0 to 1 are an error. Traced ones are clipped to that range.
         - The loss is numerically stable for any finite logit. An infinite logit gives infinity or
           NaN.
 

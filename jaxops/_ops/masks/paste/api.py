@@ -74,7 +74,7 @@ def paste_masks(
         boxes: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`, in pixels of the output.
         size: The static `(H, W)` of the result.
         threshold: A static positive number. A pixel is set where the stretched mask is greater than
-            or equal to it.
+            or equal to it. For masks of bool or integers it is at most 1.
         image_size: Each image's own `(height, width)`, as integers `[..., 2]` or `[2]` that may be
             traced. The masks then have that size, and lie in the top-left corner of `size`.
         output: The form of the result: `"bool"`, `"packed"`, `"labels"` or `"rle"`.
@@ -132,7 +132,7 @@ def paste_masks(
             f"{caller}: threshold must be at most 1 for masks of bool or integers, in which every "
             f"nonzero pixel counts as 1, got {level}"
         )
-    if not is_binary and level == 0.5:
+    if not is_binary and level <= 1:
         _arguments.require_probabilities(caller, "masks", given, "Logits need a sigmoid first")
     canvas = canvas_arguments.checked(caller, size, output, max_runs)
     sizes = canvas_arguments.image_sizes(caller, image_size, canvas, masks.shape[:-3])
