@@ -290,3 +290,12 @@ def test_the_loss_needs_little_working_memory():
     ]
     step = jax.jit(jax.value_and_grad(lambda *a: jaxops.mask_bce(*a).sum(), (0, 1)))
     assert step.lower(*types).compile().memory_analysis().temp_size_in_bytes < 12 * 2**20
+
+
+@pytest.mark.parametrize("layout", ["NHW", "HWN"])
+def test_an_image_that_the_lax_form_sums_in_parts(layout):
+    protos, coeffs, _ = make_head((2,), (181, 191), 3, 2, "float32", 0)
+    with jaxops.use_implementation("xla"):
+        check_assemble(
+            protos, coeffs, np.int32([[[0, 0, 191, 181], [5, 9, 99, 70]]] * 2), None, layout
+        )

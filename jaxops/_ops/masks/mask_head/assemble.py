@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from jaxops._core.custom_call import CustomCall
 from jaxops._core.op import Op, is_linear, is_zero, zero_tangent
-from jaxops._ops.masks.logits import contract, head_batch_rank, without_padding
+from jaxops._ops.masks.logits import contract, contract_pixels, head_batch_rank, without_padding
 from jaxops._ops.masks.mask_head.workspace import partial_sums
 from jaxops._ops.masks.pixels import LAYOUTS, inside_windows, mask_size
 from jaxops.typing import Layout
@@ -128,7 +128,7 @@ def _protos_transpose_transpose(
 def _coeffs_transpose_lax(
     masks: jax.Array, protos: jax.Array, windows: jax.Array, *, layout: Layout
 ) -> jax.Array:
-    sums = contract(f"...{layout.lower()},...hwk->...nk", _cropped(masks, windows, layout), protos)
+    sums = contract_pixels(_cropped(masks, windows, layout), protos, layout)
     return without_padding(sums, windows, mask_size(masks, layout)).astype(masks.dtype)
 
 

@@ -17,6 +17,7 @@ from jaxops._core.elements import sum_dtype
 from jaxops._core.op import Op, instantiate, is_linear, is_zero, zero_tangent
 from jaxops._ops.masks.logits import (
     contract,
+    contract_pixels,
     dense_logits,
     head_batch_rank,
     without_padding,
@@ -78,23 +79,28 @@ def _slopes(loss: _Loss) -> jax.Array:
     return zero_outside(jnp.where(z > 0, (1 - t) - tail, tail - t), loss.windows)
 
 
+def _window_sums(terms: jax.Array, windows: jax.Array) -> jax.Array:
+    """Row by row, which loses less to rounding. Without the barrier, XLA would merge the sums."""
+    return jax.lax.optimization_barrier(zero_outside(terms, windows).sum(-1)).sum(-1)
+
+
 def _loss_lax(loss: _Loss) -> jax.Array:
     z, t = _logits_and_targets(loss)
     terms = ((z > 0) - t) * z + jnp.log1p(jnp.exp(-jnp.abs(z)))
-    return zero_outside(terms, loss.windows).sum((-2, -1))
+    return _window_sums(terms, loss.windows)
 
 
 def _tangent_lax(loss: _Loss, dprotos: jax.Array, dcoeffs: jax.Array) -> jax.Array:
     coeffs, dcoeffs = loss.unpadded(loss.coeffs), loss.unpadded(dcoeffs)
     dlogits = dense_logits(dprotos, coeffs) + dense_logits(loss.protos, dcoeffs)
-    return zero_outside(_slopes(loss) * dlogits, loss.windows).sum((-2, -1))
+    return _window_sums(_slopes(loss) * dlogits, loss.windows)
 
 
 def _gradient_lax(loss: _Loss, weights: jax.Array) -> list[jax.Array]:
     weights = loss.unpadded(weights[..., None])[..., None]
     slopes = zero_outside(_slopes(loss) * weights, loss.windows)
     dprotos = contract("...nhw,...nk->...hwk", slopes, loss.unpadded(loss.coeffs))
-    dcoeffs = loss.unpadded(contract("...nhw,...hwk->...nk", slopes, loss.protos))
+    dcoeffs = loss.unpadded(contract_pixels(slopes, loss.protos))
     return [dprotos.astype(loss.protos.dtype), dcoeffs]
 
 
