@@ -50,7 +50,7 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     bench = "benchmarks --suites sampling regions detection movement head coco matching"
     bench += " --seconds 0.2 --no-torch-compile"
     sanitizer = "compute-sanitizer --error-exitcode 1 --report-api-errors no"
-    sanitizer += f" --kernel-name kns=jaxops --require-cuda-init {'yes' if capability else 'no'}"
+    sanitizer += " --kernel-name kns=jaxops --tool"
     for_this_gpu = {
         "JAXOPS_CUDA": "ON",
         # Other architectures would only lengthen the build.
@@ -65,7 +65,8 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
         "build": Stage([*python, *build.split(), "--target", str(SITE), "."], for_this_gpu),
         "self-check": Stage([*python, "jaxops"], {}),
         **{
-            tool: Stage([*sanitizer.split(), "--tool", tool, *kernels], unpooled)
+            # With no driver the sanitizer cannot start a program, so a rehearsal runs it bare.
+            tool: Stage([*sanitizer.split(), tool, *kernels] if capability else kernels, unpooled)
             for tool in ("memcheck", "racecheck", "synccheck")
         },
         "suite": Stage([*python, *suite.split()], {}),
@@ -133,7 +134,9 @@ def main() -> int:
     plan = stages(options.report, None if options.rehearse else find_gpu())
     plan["benchmarks"].command.extend(for_benchmarks)
     options.report.mkdir(parents=True, exist_ok=True)
-    summary = ["A rehearsal: nothing ran on a GPU"] if options.rehearse else []
+    summary = (
+        ["A rehearsal: nothing ran on a GPU, or under a sanitizer"] if options.rehearse else []
+    )
     deadline = time.monotonic()
     with (options.report / f"{options.command}.log").open("w") as log:
         for name, seconds in COMMANDS[options.command].items():

@@ -5,10 +5,28 @@ import re
 
 import pytest
 
-from scripts.gpu_check import COMMANDS
+from scripts import gpu_check
 from tests.support import run_python
 
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
+
+
+@pytest.fixture
+def sanitize(tmp_path, monkeypatch):
+    """Runs the sanitizers' stages as if there were a GPU, with a shell script for the tool."""
+
+    def run(script, *options):
+        (tool := tmp_path / "compute-sanitizer").write_text(f"#!/bin/sh\n{script}\n")
+        tool.chmod(0o755)
+        monkeypatch.setattr(gpu_check, "find_gpu", lambda: "9.0")
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        arguments = ["check", *options, "--report", str(tmp_path), "--stages", *SANITIZERS]
+        monkeypatch.setattr("sys.argv", ["gpu_check", *arguments])
+        failed = gpu_check.main()
+        return failed, re.findall(r"check: (.*) \(", (tmp_path / "check.txt").read_text())
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -23,33 +41,20 @@ SANITIZERS = ["memcheck", "racecheck", "synccheck"]
         ("ERROR SUMMARY: 0 errors", 0, "passed"),
     ],
 )
-def test_the_sanitizer_stages(tmp_path, says, status, outcome):
-    tool, report = tmp_path / "compute-sanitizer", tmp_path / "report"
-    tool.write_text(f"#!/bin/sh\necho '========= {says}'\nexit {status}\n")
-    tool.chmod(0o755)
-    options = ["check", "--rehearse", "--stages", *SANITIZERS, "--report"]
-    finished = run_python(
-        "scripts/gpu_check.py", *options, report, PATH=f"{tmp_path}:{os.environ['PATH']}"
-    )
-    assert finished.returncode == (outcome == "FAILED") and says in finished.stdout
-    for stage in SANITIZERS:
-        assert f"{stage}: {outcome} (" in (report / "check.txt").read_text()
-    assert (report / "check.log").read_text().count(says) == len(SANITIZERS)
+def test_the_sanitizer_stages(sanitize, tmp_path, says, status, outcome):
+    failed, outcomes = sanitize(f"echo '========= {says}'; exit {status}")
+    assert failed == (outcome == "FAILED") and outcomes == [outcome] * len(SANITIZERS)
+    assert (tmp_path / "check.log").read_text().count(says) == len(SANITIZERS)
 
 
-def test_a_stage_that_hangs_leaves_the_next_its_time(tmp_path):
-    tool = tmp_path / "compute-sanitizer"
-    tool.write_text('#!/bin/sh\ncase "$*" in *memcheck*) exec sleep 100;; esac\n')
-    tool.chmod(0o755)
-    options = ["check", "--rehearse", "--patience", 0.005, "--stages", *SANITIZERS, "--report"]
-    run_python("scripts/gpu_check.py", *options, tmp_path, PATH=f"{tmp_path}:{os.environ['PATH']}")
-    outcomes = re.findall(r"check: (.*) \(", (tmp_path / "check.txt").read_text())
+def test_a_stage_that_hangs_leaves_the_next_its_time(sanitize):
+    _, outcomes = sanitize('case "$*" in *memcheck*) exec sleep 100;; esac', "--patience", "0.005")
     assert outcomes == ["FAILED: out of time", "passed", "passed"]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", gpu_check.COMMANDS)
 def test_each_command_fits_ten_minutes(command):
-    assert sum(COMMANDS[command].values()) <= 570
+    assert sum(gpu_check.COMMANDS[command].values()) <= 570
 
 
 def test_it_fails_without_a_gpu():
