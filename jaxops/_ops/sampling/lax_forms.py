@@ -73,10 +73,11 @@ def _over_points(
 
 
 def _reader(value: jax.Array, dtype: Any) -> Callable[[_Corner], jax.Array]:
+    table = value.reshape(-1, value.shape[-1])
+
     def read(corner: _Corner) -> jax.Array:
-        elements, rows = for_gathering(value, corner.rows)
-        picked = elements.reshape(-1, value.shape[-1]).at[rows].get(**_IN_BOUNDS)
-        return picked.view(value.dtype).astype(dtype)
+        elements, rows = for_gathering(table, corner.rows)
+        return elements.at[rows].get(**_IN_BOUNDS).view(value.dtype).astype(dtype)
 
     return read
 
