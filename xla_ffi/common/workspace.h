@@ -28,7 +28,8 @@ inline std::optional<int64_t> known(ExactSize size) {
 template <class Size>
 Size lines_of(Size count, int64_t element_bytes) {
   if (element_bytes >= kLineBytes) return count * Size(element_bytes / kLineBytes);
-  return count / (kLineBytes / element_bytes) + Size(1);
+  const int64_t in_line = kLineBytes / element_bytes;
+  return (count + Size(in_line - 1)) / in_line;
 }
 
 // Lays parts out one after another.
