@@ -11,12 +11,17 @@ Case assignment_case(Random& random) {
   const DType dtype = pick(random, {kF32, kF32, kF64, kF64, kS32, kU32});
   const int spread = pick(random, {0, 2, 1000, -1}), wildness = pick(random, {1, 2, 9, 1000, 1000});
 
+  // Where most lines may use only the first few of the others, some agents must leave.
+  const int64_t few = is_float(dtype) && one_in(random, 2) ? between(random, 1, 6) : n + m;
+
   Case call;
   visit_cost(dtype, [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     int64_t place = 0;
     call.operands.push_back(filled<T>(dtype, join(batch, {n, m}), [&]() -> T {
       const int64_t row = place / m % n, column = place++ % m;
+      if (lesser(row, column) >= few || (few < n + m && one_in(random, 2)))
+        return Limits::infinity();
       if (!one_in(random, wildness)) {
         return spread < 0 ? T(row * column) : T(between(random, 0, 3 * spread)) / 3;
       }
