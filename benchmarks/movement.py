@@ -63,28 +63,30 @@ def _numpy_crop(masks: np.ndarray, windows: np.ndarray, instances_last: bool) ->
     return result
 
 
-def _crops(settings: Settings) -> Iterator[Workload]:
+def _interleaved_crop(settings: Settings, batch: tuple[int, ...]) -> Workload:
     to_windows = functools.partial(
         jaxops.box_windows, size=(138, 138), normalized=True, padding=1, sort=True
     )
-    for batch in [(8,), ()]:
-        masks, boxes = small_integers(*batch, 138, 138, 100), settings.boxes.sample(*batch, 100)
-        windows = np.asarray(to_windows(boxes))
-        yield Workload(
-            f"crop{', vmapped' * len(batch)} {list(masks.shape)}",
-            both_implementations(jax.vmap(jaxops.crop) if batch else jaxops.crop, masks, boxes)
-            | {"jnp": jitted(lambda m, b: yolact_crop(jnp, m, to_windows(b)), masks, boxes)}
-            | {"hand-written": jitted(lambda m, b: careful_crop(m, to_windows(b)), masks, boxes)}
-            | settings.torch(lambda m, w: yolact_crop(torch, m, w, device=m.device), masks, windows)
-            | settings.numpy(lambda m, w: _numpy_crop(m, w, True), masks, windows),
-            group="" if batch else VARIANTS,
-        )
-    masks = small_integers(100, 640, 640)
-    windows = np.asarray(
-        jaxops.box_windows(settings.boxes.sample(100), (640, 640), normalized=True)
+    masks, boxes = small_integers(*batch, 138, 138, 100), settings.boxes.sample(*batch, 100)
+    windows = np.asarray(to_windows(boxes))
+    return Workload(
+        f"crop{', vmapped' * len(batch)} {list(masks.shape)}",
+        both_implementations(jax.vmap(jaxops.crop) if batch else jaxops.crop, masks, boxes)
+        | {"jnp": jitted(lambda m, b: yolact_crop(jnp, m, to_windows(b)), masks, boxes)}
+        | {"hand-written": jitted(lambda m, b: careful_crop(m, to_windows(b)), masks, boxes)}
+        | settings.torch(lambda m, w: yolact_crop(torch, m, w, device=m.device), masks, windows)
+        | settings.numpy(lambda m, w: _numpy_crop(m, w, True), masks, windows),
+        group="" if batch else VARIANTS,
     )
-    yield Workload(
-        "crop_windows [100, 640, 640]",
+
+
+def _planar_crop(settings: Settings, count: int) -> Workload:
+    masks = small_integers(count, 640, 640)
+    windows = np.asarray(
+        jaxops.box_windows(settings.boxes.sample(count), (640, 640), normalized=True)
+    )
+    return Workload(
+        f"crop_windows {list(masks.shape)}",
         both_implementations(jaxops.crop_windows, masks, windows)
         | {"jnp": jitted(lambda m, w: m * inside(jnp, w, 640, 640), masks, windows)}
         | settings.torch(
@@ -179,16 +181,16 @@ def _copy_crops(zeros: Callable[..., Any], images: Any, starts: list[list[int]])
     return crops
 
 
-def _random_crops(settings: Settings) -> Workload:
-    images = small_integers(64, 256, 256, 3, dtype="uint8")
-    starts = np.random.default_rng(0).integers(-16, 49, (64, 2), np.int32)
+def _random_crops(settings: Settings, count: int) -> Workload:
+    images = small_integers(count, 256, 256, 3, dtype="uint8")
+    starts = np.random.default_rng(0).integers(-16, 49, (count, 2), np.int32)
     corners = starts.tolist()
 
     def ours(image: jax.Array, start: jax.Array) -> jax.Array:
         return jaxops.padded_slice(image, start, (224, 224), (0, 1))
 
     return Workload(
-        "padded_slice, 64 crops of 224x224x3 uint8",
+        f"padded_slice, {count} crops of 224x224x3 uint8",
         both_implementations(jax.vmap(ours), images, starts)
         | {"hand-written": jitted(jax.vmap(pad_then_slice), images, starts)}
         | settings.torch(lambda x: _copy_crops(x.new_zeros, x, corners), images)
@@ -235,10 +237,27 @@ def _between_elementwise(settings: Settings) -> Workload:
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
-    yield from _crops(settings)
+    yield _interleaved_crop(settings, (8,))
+    yield _interleaved_crop(settings, ())
+    yield _planar_crop(settings, 100)
     yield from _pads(settings)
     yield from _slices(settings)
-    yield _random_crops(settings)
+    yield _random_crops(settings, 64)
     yield _shared_patches(settings, 2048, 40_000)
     yield _shared_patches(settings, 8192, 640_000)
     yield _between_elementwise(settings)
+
+
+def large_workloads(settings: Settings) -> Iterator[Workload]:
+    """Arrays of over 256 MB, which no cache holds."""
+    yield _interleaved_crop(settings, (36,))
+    yield _planar_crop(settings, 160)
+    x = small_integers(32, 16, 32, 64, 64)
+    yield from _forward_and_backward(settings, "constant pad", x, _pad_forms("constant", False))
+    yield from _forward_and_backward(settings, "reflect pad", x, _pad_forms("reflect", False))
+    x = x.reshape(32, 32, 64, 64, 16)
+    forms = _pad_forms("reflect", True)
+    yield from _forward_and_backward(settings, "reflect pad, channels last", x, forms)
+    x = small_integers(56, 3, 640, 640)
+    yield from _forward_and_backward(settings, "slice ::2, ::2", x, _slice_forms(2))
+    yield _random_crops(settings, 1800)

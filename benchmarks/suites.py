@@ -16,6 +16,7 @@ from benchmarks import (
 
 SUITES = {
     "movement": movement.workloads,
+    "large": movement.large_workloads,
     "head": mask_head.workloads,
     "regions": regions.workloads,
     "detection": detection.workloads,
