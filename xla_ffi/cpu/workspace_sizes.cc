@@ -45,7 +45,8 @@ Number nms_lines(Number images, Number boxes) {
 }
 
 Number sample_lines(Number heads, Number points, Number cells, Number channels, int corner_bytes) {
-  const SpreadLayout layout{Size(heads), Size(points), Size(cells), Size(channels), corner_bytes};
+  const ValueTransposeLayout layout{Size(heads), Size(points), Size(cells), Size(channels),
+                                    corner_bytes};
   return layout.parts.lines.number;
 }
 

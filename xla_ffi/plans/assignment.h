@@ -1,20 +1,20 @@
 // The plan for linear assignment, by shortest augmenting paths: D. F. Crouse, "On implementing 2D
 // rectangular assignment algorithms", IEEE Trans. Aerospace and Electronic Systems 52(4), 2016.
 //
-// The valid rows or the valid columns, whichever are fewer, are the agents, and the others are the
-// jobs. Each agent in turn searches, as Dijkstra does, for the cheapest way to a free job through
-// jobs that are taken. Its lengths are costs less the prices of their agent and job, which keeps
-// them from being negative.
+// The solver keeps the valid rows and columns, and transposes them if the rows are more. Each row
+// in turn is then the root of a search, as Dijkstra's, for the cheapest way to a free column
+// through columns that are taken. Its lengths are costs less the prices of their row and column,
+// which keeps them from being negative.
 //
-// An agent that finds no way has met a group of agents who are one more than their jobs. Those jobs
-// are then "scarce", and one of the agents must leave. Think of leaving as a job of each agent's
-// own, at a cost M that exceeds every other. A scarce job's price and its agent's then each hold
-// one M, which is never stored. So a search settles scarce jobs only after all others, and only
-// while they are nearer than the nearest way to leave. The result is the cheapest of the largest
-// matchings.
+// A row that finds no way has met a group of rows that are one more than their columns, against
+// Hall's condition. Those columns are then "scarce", and one of the rows must leave the matching.
+// Think of leaving as a column of each row's own, at a cost M that exceeds every other. A scarce
+// column's price and its row's then each hold one M, which is never stored. So a search settles
+// scarce columns only after all others, and only while they are nearer than the nearest way to
+// leave. The result is the cheapest of the largest matchings.
 //
-// Every step of a search settles one job, so the counts bound every loop. Of jobs at one distance,
-// a free one comes first, since it ends the search, and then the lowest.
+// Every step of a search settles one column, so the counts bound every loop. Of columns at one
+// distance, a free one comes first, since it ends the search, and then the lowest.
 #pragma once
 
 #include "common/call.h"
@@ -70,10 +70,10 @@ struct LengthRange {
 
   // The highest may be a filler. Once one such pair outweighs all that the other pairs can differ
   // by, its value changes no answer, and it can be capped.
-  JAXOPS_INLINE Rescaling rescaling(int32_t agents) const {
+  JAXOPS_INLINE Rescaling rescaling(int32_t rows) const {
     const double factor = greater(-lowest, highest) > 0x1p900 ? 0x1p-124 : 1;
     const double top = second * factor, spread = top - lowest * factor;
-    const double cap = std::fma(spread, agents + 1.0, top + std::fabs(top));
+    const double cap = std::fma(spread, rows + 1.0, top + std::fabs(top));
     return {factor, cap > top ? cap : INFINITY};
   }
 };

@@ -65,13 +65,13 @@ struct NmsLayout {
   Parts<Size> parts;
   Size order;
   SortLayout<Size> sort;
-  Size kept_counts, strikes;
+  Size kept_counts, overlaps;
 
   NmsLayout(Size boxes, int32_t chunk)
       : order(parts.add(boxes, sizeof(Keyed))),
         sort(parts, Size(known(boxes).value_or(kMaxExtent) > kFewNmsBoxes), boxes),
         kept_counts(parts.add(Size(chunk > 0), kLineBytes)),
-        strikes(parts.add(Size(NmsRounds::groups(chunk) * chunk), NmsRounds::kTile / 8)) {}
+        overlaps(parts.add(Size(NmsRounds::groups(chunk) * chunk), NmsRounds::kTile / 8)) {}
 
   static Size wanted_lines(Size images, Size boxes) {
     return NmsLayout(boxes, NmsRounds::best_chunk(known(images), known(boxes))).parts.lines;

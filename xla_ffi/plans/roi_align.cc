@@ -60,7 +60,7 @@ RoiAlignPlan pooling(const Call& call, bool has_sources) {
   return {read_plan(call, std::span(call.operands).subspan(2), call.results[0], has_sources)};
 }
 
-RoiTransposePlan spreading(const Call& call, std::span<const Buffer> maps, bool has_sources) {
+RoiTransposePlan plan_transpose(const Call& call, std::span<const Buffer> maps, bool has_sources) {
   const RoiPlan plan = read_plan(call, maps, call.operands[2], has_sources);
   require(is_float(plan.dtype), "maps must be floats");
   // An empty batch bounds no other size, and the layout multiplies them.
@@ -87,9 +87,9 @@ RoiTransposePlan with_workspace(RoiTransposePlan plan, const Workspace& workspac
   return plan;
 }
 
-RoiTransposePlan spreading_without_workspace(const Call& call, bool has_sources) {
+RoiTransposePlan plan_transpose_without_workspace(const Call& call, bool has_sources) {
   call.require_arity(3, call.results.size());
-  const RoiTransposePlan plan = spreading(call, call.results, has_sources);
+  const RoiTransposePlan plan = plan_transpose(call, call.results, has_sources);
   const ExactSize lines = TableLayout<ExactSize>::wanted_lines(plan.table_shape(), plan.count);
   return with_workspace(plan, Workspace::wanted(plan.batch, lines));
 }
@@ -106,11 +106,11 @@ RoiAlignPlan plan_roi_align(const Call& call) { return pooling(call, false); }
 RoiAlignPlan plan_roi_align_with_sources(const Call& call) { return pooling(call, true); }
 
 RoiTransposePlan plan_roi_align_transpose(const Call& call) {
-  return spreading_without_workspace(call, false);
+  return plan_transpose_without_workspace(call, false);
 }
 
 RoiTransposePlan plan_roi_align_transpose_with_sources(const Call& call) {
-  return spreading_without_workspace(call, true);
+  return plan_transpose_without_workspace(call, true);
 }
 
 // The sources may be of either kind.
@@ -118,7 +118,7 @@ RoiTransposePlan plan_roi_align_transpose_with_workspace(const Call& call) {
   call.require_arity(3, greater<size_t>(call.results.size(), 2));
   const bool has_sources = call.operands[1].rank() == call.operands[0].rank();
   const auto maps = std::span(call.results).first(call.results.size() - 1);
-  const RoiTransposePlan plan = spreading(call, maps, has_sources);
+  const RoiTransposePlan plan = plan_transpose(call, maps, has_sources);
   const ExactSize least = TableLayout<ExactSize>::least_lines(plan.table_shape(), plan.count);
   return with_workspace(plan, Workspace::given(call.results.back(), plan.batch, least));
 }

@@ -117,7 +117,7 @@ constexpr int kShortRunBits = 5, kLongRunBits = 6;
 
 // `cuda/kernels/sample/sorted_points.cuh` describes the parts.
 template <class Size>
-struct SpreadLayout {
+struct ValueTransposeLayout {
   int run_bits;
   Parts<Size> parts;
   Size order;
@@ -126,7 +126,7 @@ struct SpreadLayout {
   Size weights, ranges, run_sums;
 
   // `length` counts the points of one head, and `corner_bytes` is a sum for each corner.
-  SpreadLayout(Size heads, Size length, Size cells, Size channels, int corner_bytes)
+  ValueTransposeLayout(Size heads, Size length, Size cells, Size channels, int corner_bytes)
       : run_bits(known(channels).value_or(0) < 32 ? kShortRunBits : kLongRunBits),
         order(parts.add(heads * length, sizeof(Keyed))),
         until_sorted(parts),
@@ -142,7 +142,7 @@ struct SpreadLayout {
 struct ValueTransposePlan : SamplePlan {
   Workspace workspace = {};
 
-  SpreadLayout<ExactSize> layout() const {
+  ValueTransposeLayout<ExactSize> layout() const {
     return {heads, queries * points(), cells(), channels,
             corners() * element_bytes(sum_dtype(dtype))};
   }

@@ -1,4 +1,4 @@
-// Linear assignment. A task is one problem, and vectors run along the jobs.
+// Linear assignment. A task is one problem, and vectors run along the columns.
 #include <utility>
 
 #include "cpu/kernels.h"
@@ -14,32 +14,32 @@ class Solver {
   explicit Solver(const AssignmentPlan& plan) : plan_(plan) {}
 
   void run(int64_t problem) {
-    list_valid(rows_, plan_.valid_rows + problem * plan_.rows, plan_.rows);
-    list_valid(columns_, plan_.valid_columns + problem * plan_.columns, plan_.columns);
-    const bool rows_are_agents = rows_.size() <= columns_.size();
-    const auto &agents = rows_are_agents ? rows_ : columns_,
-               &jobs = rows_are_agents ? columns_ : rows_;
-    vectors_ = ceil_div(jobs.size(), lanes);
+    list_valid(given_rows_, plan_.valid_rows + problem * plan_.rows, plan_.rows);
+    list_valid(given_columns_, plan_.valid_columns + problem * plan_.columns, plan_.columns);
+    const bool is_transposed = given_rows_.size() > given_columns_.size();
+    const auto &rows = is_transposed ? given_columns_ : given_rows_,
+               &columns = is_transposed ? given_rows_ : given_columns_;
+    vectors_ = ceil_div(columns.size(), lanes);
     visit_cost(plan_.dtype, [&]<class T>(T) {
       read_costs(static_cast<const T*>(plan_.costs) + problem * plan_.rows * plan_.columns,
-                 rows_are_agents, agents.size(), jobs.size());
+                 is_transposed, rows.size(), columns.size());
     });
 
-    job_of_.assign(agents.size(), -1), agent_of_.assign(jobs.size(), -1);
-    agent_prices_.assign(agents.size(), 0);
-    job_prices_.assign(vectors_, V{}), taken_.assign(vectors_, V{});
+    column_of_.assign(rows.size(), -1), row_of_.assign(columns.size(), -1);
+    row_prices_.assign(rows.size(), 0);
+    column_prices_.assign(vectors_, V{}), taken_.assign(vectors_, V{});
     came_from_.resize(vectors_);
-    scarce_.clear(), scarce_prices_.resize(jobs.size());
-    for (int32_t agent = 0; agent < std::ssize(agents); ++agent) find_a_job(agent);
+    scarce_.clear(), scarce_prices_.resize(columns.size());
+    for (int32_t row = 0; row < std::ssize(rows); ++row) assign_row(row);
 
     int32_t* of_row = plan_.column_of_row + problem * plan_.rows;
     int32_t* of_column = plan_.row_of_column + problem * plan_.columns;
     std::fill_n(of_row, plan_.rows, -1), std::fill_n(of_column, plan_.columns, -1);
-    for (size_t agent = 0; agent < agents.size(); ++agent) {
-      if (job_of_[agent] < 0) continue;
-      const int32_t job = jobs[job_of_[agent]];
-      (rows_are_agents ? of_row : of_column)[agents[agent]] = job;
-      (rows_are_agents ? of_column : of_row)[job] = agents[agent];
+    for (size_t row = 0; row < rows.size(); ++row) {
+      if (column_of_[row] < 0) continue;
+      const int32_t column = columns[column_of_[row]];
+      (is_transposed ? of_column : of_row)[rows[row]] = column;
+      (is_transposed ? of_row : of_column)[column] = rows[row];
     }
   }
 
@@ -49,7 +49,7 @@ class Solver {
   static constexpr int lanes = kLanes<double>;
 
   struct Settled {
-    int32_t job;
+    int32_t column;
     double distance, price;
   };
 
@@ -64,28 +64,27 @@ class Solver {
     places.resize(found);
   }
 
-  // Gives each agent a line of whole vectors.
+  // Gives each row a line of whole vectors.
   template <class T>
-  void read_costs(const T* costs, bool rows_are_agents, int64_t agents, int64_t jobs) {
-    if (capacity_ < agents * vectors_) lengths_.reset(new V[capacity_ = agents * vectors_]);
+  void read_costs(const T* costs, bool is_transposed, int64_t rows, int64_t columns) {
+    if (capacity_ < rows * vectors_) lengths_.reset(new V[capacity_ = rows * vectors_]);
     double* lengths = reinterpret_cast<double*>(lengths_.get());
-    const int64_t pitch = vectors_ * lanes, count = columns_.size(), width = plan_.columns;
-    const int64_t down = rows_are_agents ? pitch : 1, across = rows_are_agents ? 1 : pitch;
-    const int32_t* columns = columns_.data();
-    for (int64_t i = 0; i < std::ssize(rows_) && count > 0; ++i) {
-      const T* from = costs + rows_[i] * width;
-      prefetch(from + columns[0], 16 * width * sizeof(T));
-      prefetch(from + columns[count - 1], 16 * width * sizeof(T));
+    const int64_t pitch = vectors_ * lanes, count = given_columns_.size(), width = plan_.columns;
+    const int64_t down = is_transposed ? 1 : pitch, across = is_transposed ? pitch : 1;
+    const int32_t* given = given_columns_.data();
+    for (int64_t i = 0; i < std::ssize(given_rows_) && count > 0; ++i) {
+      const T* from = costs + given_rows_[i] * width;
+      prefetch(from + given[0], 16 * width * sizeof(T));
+      prefetch(from + given[count - 1], 16 * width * sizeof(T));
       for (int64_t j = 0; j < count; ++j) {
-        lengths[i * down + j * across] = from[columns[j]];
+        lengths[i * down + j * across] = from[given[j]];
       }
     }
-    for (int64_t agent = 0; agent < agents; ++agent) {
-      std::fill(lengths + agent * pitch + jobs, lengths + (agent + 1) * pitch, kFar);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::fill(lengths + row * pitch + columns, lengths + (row + 1) * pitch, kFar);
     }
-    const bool has_large = to_lengths(agents * vectors_);
-    if (std::is_floating_point_v<T> && has_large)
-      rescale({lengths, size_t(agents * pitch)}, agents);
+    const bool has_large = to_lengths(rows * vectors_);
+    if (std::is_floating_point_v<T> && has_large) rescale({lengths, size_t(rows * pitch)}, rows);
   }
 
   // `AssignmentPlan::length` of each cost that was read. Returns whether any is large.
@@ -100,77 +99,78 @@ class Solver {
     return any(is_large);
   }
 
-  static void rescale(std::span<double> lengths, int64_t agents) {
+  static void rescale(std::span<double> lengths, int64_t rows) {
     LengthRange range;
     for (const double length : lengths) range.add(length);
-    std::ranges::transform(lengths, lengths.begin(), range.rescaling(int32_t(agents)));
+    std::ranges::transform(lengths, lengths.begin(), range.rescaling(int32_t(rows)));
   }
 
-  // A settled job is given a price of minus infinity, which keeps it out of every later scan. A
-  // scarce job has that price too, until a search finds no way among the others.
-  void find_a_job(int32_t seeker) {
+  // A settled column is given a price of minus infinity, which keeps it out of every later scan. A
+  // scarce column has that price too, until a search finds no way among the others.
+  void assign_row(int32_t root) {
     distances_.assign(vectors_, splat(kFar));
     settled_.clear();
     double distance = 0;
-    int32_t job = scan(seeker, distance);
-    while (job >= 0 && agent_of_[job] >= 0) job = scan(settle(job, distance), distance);
-    if (job < 0) return make_one_leave(seeker);
-    elements(taken_)[job] = kFar;
-    augment(seeker, job, distance);
+    int32_t column = scan(root, distance);
+    while (column >= 0 && row_of_[column] >= 0) column = scan(settle(column, distance), distance);
+    if (column < 0) return leave_one_unassigned(root);
+    elements(taken_)[column] = kFar;
+    augment(root, column, distance);
   }
 
-  // Returns the job's agent.
-  int32_t settle(int32_t job, double distance) {
-    settled_.push_back({job, distance, elements(job_prices_)[job]});
-    elements(job_prices_)[job] = -kFar, elements(distances_)[job] = kFar;
-    return agent_of_[job];
+  // Returns the column's row.
+  int32_t settle(int32_t column, double distance) {
+    settled_.push_back({column, distance, elements(column_prices_)[column]});
+    elements(column_prices_)[column] = -kFar, elements(distances_)[column] = kFar;
+    return row_of_[column];
   }
 
-  // Goes on with a search that found no way, now among the scarce jobs.
-  void make_one_leave(int32_t seeker) {
-    double* prices = elements(job_prices_);
-    for (const int32_t job : scarce_) prices[job] = scarce_prices_[job];
-    int32_t given_up = -1;  // the job of the agent who leaves, if that is not the seeker
+  // Goes on with a search that found no way, now among the scarce columns.
+  void leave_one_unassigned(int32_t root) {
+    double* prices = elements(column_prices_);
+    for (const int32_t column : scarce_) prices[column] = scarce_prices_[column];
+    int32_t given_up = -1;  // the column of the row that leaves, if that is not the root
     double way_out = 0, distance = 0;
-    int32_t job = scan(seeker, distance);
+    int32_t column = scan(root, distance);
     const auto go_through = [&](const Settled& reached) {
-      const int32_t agent = agent_of_[reached.job];
-      const double way = reached.distance - agent_prices_[agent];
-      if (way < way_out) way_out = way, given_up = reached.job;
-      job = scan(agent, distance = reached.distance);
+      const int32_t row = row_of_[reached.column];
+      const double way = reached.distance - row_prices_[row];
+      if (way < way_out) way_out = way, given_up = reached.column;
+      column = scan(row, distance = reached.distance);
     };
-    for (const Settled& each : settled_) go_through(each), scarce_.push_back(each.job);
-    while (job >= 0 && distance < way_out) settle(job, distance), go_through(settled_.back());
+    for (const Settled& each : settled_) go_through(each), scarce_.push_back(each.column);
+    while (column >= 0 && distance < way_out) settle(column, distance), go_through(settled_.back());
 
-    if (given_up >= 0) job_of_[agent_of_[given_up]] = -1;
-    augment(seeker, given_up, way_out);
+    if (given_up >= 0) column_of_[row_of_[given_up]] = -1;
+    augment(root, given_up, way_out);
     for (const int32_t each : scarce_) scarce_prices_[each] = std::exchange(prices[each], -kFar);
   }
 
-  // Updates the prices for a search that ended `distance` away, and hands the jobs on from `job`.
-  void augment(int32_t seeker, int32_t job, double distance) {
+  // Updates the prices for a search that ended `distance` away, and hands the columns on from
+  // `column`.
+  void augment(int32_t root, int32_t column, double distance) {
     for (const Settled& each : settled_) {
       const double gain = distance - each.distance;
-      elements(job_prices_)[each.job] = each.price - gain;
-      agent_prices_[agent_of_[each.job]] += gain;
+      elements(column_prices_)[each.column] = each.price - gain;
+      row_prices_[row_of_[each.column]] += gain;
     }
-    agent_prices_[seeker] += distance;
-    for (size_t step = 0; step <= settled_.size() && job >= 0; ++step) {
-      const int32_t agent = agent_of_[job] = int32_t(came_from_[job / lanes][job % lanes]);
-      std::swap(job, job_of_[agent]);
+    row_prices_[root] += distance;
+    for (size_t step = 0; step <= settled_.size() && column >= 0; ++step) {
+      const int32_t row = row_of_[column] = int32_t(came_from_[column / lanes][column % lanes]);
+      std::swap(column, column_of_[row]);
     }
   }
 
-  // Shortens the ways that lead through `agent`, who is `distance` away. Gives the nearest job that
-  // is not settled, or -1, and sets `distance` to its own.
-  [[gnu::noinline]] int32_t scan(int32_t agent, double& distance) {
+  // Shortens the ways that lead through `row`, which is `distance` away. Gives the nearest column
+  // that is not settled, or -1, and sets `distance` to its own.
+  [[gnu::noinline]] int32_t scan(int32_t row, double& distance) {
     const int64_t vectors = vectors_;
-    const V *lengths = &lengths_[agent * vectors], *prices = job_prices_.data(),
+    const V *lengths = &lengths_[row * vectors], *prices = column_prices_.data(),
             *taken = taken_.data();
     V* distances = distances_.data();
     M* came_from = came_from_.data();
-    const V start = splat(distance - agent_prices_[agent]);
-    const M through = M{} + agent;
+    const V start = splat(distance - row_prices_[row]);
+    const M through = M{} + row;
     V nearest = splat(kFar), nearest_free = nearest;
 #pragma GCC unroll 2
     for (int64_t v = 0; v < vectors; ++v) {
@@ -197,15 +197,16 @@ class Solver {
   }
 
   const AssignmentPlan& plan_;
-  std::vector<int32_t> rows_, columns_, job_of_, agent_of_;
+  std::vector<int32_t> given_rows_, given_columns_, column_of_, row_of_;
   std::unique_ptr<V[]> lengths_;
   int64_t capacity_ = 0, vectors_ = 0;
-  std::vector<double> agent_prices_;
-  std::vector<V> job_prices_, distances_, taken_;  // the last is infinite for a job with an agent
+  std::vector<double> row_prices_;
+  std::vector<V> column_prices_, distances_,
+      taken_;  // the last is infinite for a column with a row
   std::vector<M> came_from_;
   std::vector<Settled> settled_;
   std::vector<int32_t> scarce_;
-  std::vector<double> scarce_prices_;  // for each job
+  std::vector<double> scarce_prices_;  // for each column
 };
 
 }  // namespace

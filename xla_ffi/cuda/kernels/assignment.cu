@@ -1,6 +1,6 @@
-// Linear assignment. A block solves one problem, and each thread owns every 256th job. One step of
-// a search is a scan of the agent's costs, and one barrier at which the warps share their nearest
-// jobs.
+// Linear assignment. A block solves one problem, and each thread owns every 256th column. One step
+// of a search is a scan of the row's costs, and one barrier at which the warps share their nearest
+// columns.
 #include "cuda/kernels.h"
 #include "cuda/support/launch.cuh"
 #include "cuda/support/tile.cuh"
@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kWarps = kBlockThreads / kWarp;
 
-// A job's rank is its number, with a bit set if it is taken, and another if it is scarce.
+// A column's rank is its number, with a bit set if it is taken, and another if it is scarce.
 constexpr uint32_t kTaken = 1u << 30, kScarce = 1u << 31, kNumber = kTaken - 1;
 
 struct Nearest {
@@ -44,21 +44,21 @@ __device__ __forceinline__ LengthRange merged(LengthRange range, double (&shared
 // The whole block calls every method.
 template <class T>
 struct Solver {
-  double *agent_prices, *job_prices, *distances;
-  int32_t *agents, *jobs;  // the rows or columns that they are
-  int32_t* job_of;
-  uint32_t* holders;   // each job's agent, with the bits of its rank
-  int32_t* came_from;  // its complement, once the job is settled
+  double *row_prices, *column_prices, *distances;
+  int32_t *rows, *columns;  // their places in the given matrix
+  int32_t* column_of;
+  uint32_t* holders;   // each column's row, with the bits of its rank
+  int32_t* came_from;  // its complement, once the column is settled
 
   const T* costs;
-  int64_t agent_pitch, job_pitch;
-  int32_t agent_count, job_count;
+  int64_t row_pitch, column_pitch;
+  int32_t row_count, column_count;
   Rescaling rescaling;
 
   __device__ __forceinline__ Solver(double* memory, int64_t side)
-      : agent_prices(memory), job_prices(memory + side), distances(memory + 2 * side) {
-    agents = reinterpret_cast<int32_t*>(memory + 3 * side), jobs = agents + side;
-    job_of = jobs + side, came_from = job_of + side;
+      : row_prices(memory), column_prices(memory + side), distances(memory + 2 * side) {
+    rows = reinterpret_cast<int32_t*>(memory + 3 * side), columns = rows + side;
+    column_of = columns + side, came_from = column_of + side;
     holders = reinterpret_cast<uint32_t*>(came_from + side);
   }
 
@@ -76,53 +76,54 @@ struct Solver {
     return found;
   }
 
-  // Gives whether the rows are the agents.
+  // Gives whether the problem is transposed.
   __device__ __forceinline__ bool begin(const AssignmentPlan& plan, int64_t problem,
                                         int32_t (&counts)[2], double (&ranges)[kWarps][3]) {
     const int warp = threadIdx.x / kWarp;
     if (warp < 2) {
       const int32_t side = warp ? plan.columns : plan.rows;
       const uint8_t* valid = (warp ? plan.valid_columns : plan.valid_rows) + problem * side;
-      const int32_t found = list_valid(warp ? jobs : agents, valid, side);
+      const int32_t found = list_valid(warp ? columns : rows, valid, side);
       if (threadIdx.x % kWarp == 0) counts[warp] = found;
     }
     __syncthreads();
-    const bool rows_are_agents = counts[0] <= counts[1];
-    int32_t *rows = agents, *columns = jobs;
-    agents = rows_are_agents ? rows : columns, jobs = rows_are_agents ? columns : rows;
-    agent_count = lesser(counts[0], counts[1]), job_count = greater(counts[0], counts[1]);
-    agent_pitch = rows_are_agents ? plan.columns : 1,
-    job_pitch = rows_are_agents ? 1 : plan.columns;
+    const bool is_transposed = counts[0] > counts[1];
+    int32_t *given_rows = rows, *given_columns = columns;
+    rows = is_transposed ? given_columns : given_rows;
+    columns = is_transposed ? given_rows : given_columns;
+    row_count = lesser(counts[0], counts[1]), column_count = greater(counts[0], counts[1]);
+    row_pitch = is_transposed ? 1 : plan.columns;
+    column_pitch = is_transposed ? plan.columns : 1;
     costs = static_cast<const T*>(plan.costs) + problem * plan.rows * plan.columns;
 
     LengthRange range;
-    for (int32_t job = threadIdx.x; job < job_count; job += kBlockThreads) {
-      agent_prices[job] = job_prices[job] = 0, job_of[job] = -1, holders[job] = 0;
-      const T* line = costs + jobs[job] * job_pitch;
+    for (int32_t column = threadIdx.x; column < column_count; column += kBlockThreads) {
+      row_prices[column] = column_prices[column] = 0, column_of[column] = -1, holders[column] = 0;
+      const T* line = costs + columns[column] * column_pitch;
 #pragma unroll 2
-      for (int32_t agent = 0; std::is_floating_point_v<T> && agent < agent_count; ++agent) {
-        range.add(plan.length(line[agents[agent] * agent_pitch]));
+      for (int32_t row = 0; std::is_floating_point_v<T> && row < row_count; ++row) {
+        range.add(plan.length(line[rows[row] * row_pitch]));
       }
     }
     const bool has_large = greater(-range.lowest, range.highest) > Rescaling::kLarge;
-    if (__syncthreads_or(has_large)) rescaling = merged(range, ranges).rescaling(agent_count);
-    return rows_are_agents;
+    if (__syncthreads_or(has_large)) rescaling = merged(range, ranges).rescaling(row_count);
+    return is_transposed;
   }
 
-  // Shortens the ways that lead through `agent`, and gives the nearest job that is not settled.
-  // `start` is the agent's distance less its price. Steps take turns with two arrays for `shared`.
-  __device__ __forceinline__ Nearest scan(const AssignmentPlan& plan, int32_t agent, double start,
+  // Shortens the ways that lead through `row`, and gives the nearest column that is not settled.
+  // `start` is the row's distance less its price. Steps take turns with two arrays for `shared`.
+  __device__ __forceinline__ Nearest scan(const AssignmentPlan& plan, int32_t row, double start,
                                           bool is_first, Nearest (&shared)[kWarps]) {
-    const T* line = costs + agents[agent] * agent_pitch;
+    const T* line = costs + rows[row] * row_pitch;
     Nearest nearest{INFINITY, UINT32_MAX};
 #pragma unroll 1
-    for (int32_t job = threadIdx.x; job < job_count; job += kBlockThreads) {
-      if (!is_first && came_from[job] < 0) continue;
-      const double length = rescaling(plan.length(line[jobs[job] * job_pitch]));
-      const double way = (start + length) - job_prices[job];
-      if (is_first || way < distances[job]) distances[job] = way, came_from[job] = agent;
-      const double distance = distances[job];
-      if (distance < INFINITY) nearest.keep_nearer(distance, (holders[job] & ~kNumber) | job);
+    for (int32_t column = threadIdx.x; column < column_count; column += kBlockThreads) {
+      if (!is_first && came_from[column] < 0) continue;
+      const double length = rescaling(plan.length(line[columns[column] * column_pitch]));
+      const double way = (start + length) - column_prices[column];
+      if (is_first || way < distances[column]) distances[column] = way, came_from[column] = row;
+      const double distance = distances[column];
+      if (distance < INFINITY) nearest.keep_nearer(distance, (holders[column] & ~kNumber) | column);
     }
 #pragma unroll
     for (int gap = kWarp / 2; gap > 0; gap /= 2) {
@@ -139,37 +140,37 @@ struct Solver {
     return nearest;
   }
 
-  __device__ __forceinline__ void find_a_job(const AssignmentPlan& plan, int32_t seeker,
+  __device__ __forceinline__ void assign_row(const AssignmentPlan& plan, int32_t root,
                                              Nearest (&shared)[2][kWarps]) {
-    // Until a free job is found, the search would end by taking this job from an agent who leaves,
-    // or with -1 by the seeker's leaving.
+    // Until a free column is found, the search would end by taking this column from a row that
+    // leaves, or with -1 by the root's leaving.
     int32_t last = -1, steps = 0;
     double total = 0, start = 0;
     bool is_found = false;
-    for (int32_t agent = seeker; !is_found; ++steps) {
-      const Nearest nearest = scan(plan, agent, start, steps == 0, shared[steps & 1]);
+    for (int32_t row = root; !is_found; ++steps) {
+      const Nearest nearest = scan(plan, row, start, steps == 0, shared[steps & 1]);
       if ((nearest.rank & kScarce) && !(nearest.distance < total)) break;
-      const int32_t job = nearest.rank & kNumber;
-      if (job % kBlockThreads == int(threadIdx.x)) came_from[job] = ~came_from[job];
+      const int32_t column = nearest.rank & kNumber;
+      if (column % kBlockThreads == int(threadIdx.x)) came_from[column] = ~came_from[column];
       is_found = !(nearest.rank & kTaken);
-      agent = holders[job] & kNumber;
-      start = is_found ? nearest.distance : nearest.distance - agent_prices[agent];
-      if (is_found || start < total) total = start, last = job;
+      row = holders[column] & kNumber;
+      start = is_found ? nearest.distance : nearest.distance - row_prices[row];
+      if (is_found || start < total) total = start, last = column;
     }
-    for (int32_t own = threadIdx.x; own < job_count; own += kBlockThreads) {
+    for (int32_t own = threadIdx.x; own < column_count; own += kBlockThreads) {
       if (came_from[own] >= 0 || (is_found && own == last)) continue;
       const double gain = total - distances[own];
-      job_prices[own] -= gain, agent_prices[holders[own] & kNumber] += gain;
+      column_prices[own] -= gain, row_prices[holders[own] & kNumber] += gain;
       if (!is_found) holders[own] |= kScarce;
     }
     __syncthreads();
     if (threadIdx.x == 0) {
-      agent_prices[seeker] += total;
-      if (!is_found && last >= 0) job_of[holders[last] & kNumber] = -1;
-      for (int32_t job = last; steps > 0 && job >= 0; --steps) {
-        const int32_t agent = ~came_from[job], given_up = job_of[agent];
-        holders[job] = (holders[job] & kScarce) | kTaken | agent;
-        job_of[agent] = job, job = given_up;
+      row_prices[root] += total;
+      if (!is_found && last >= 0) column_of[holders[last] & kNumber] = -1;
+      for (int32_t column = last; steps > 0 && column >= 0; --steps) {
+        const int32_t row = ~came_from[column], given_up = column_of[row];
+        holders[column] = (holders[column] & kScarce) | kTaken | row;
+        column_of[row] = column, column = given_up;
       }
     }
     __syncthreads();
@@ -195,14 +196,13 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     for (int32_t i = threadIdx.x; i < plan.columns; i += kBlockThreads) of_column[i] = -1;
 
     Solver<T> solver(memory, is_shared ? kMaxSharedSide : greater(plan.rows, plan.columns));
-    const bool rows_are_agents = solver.begin(plan, problem, counts, ranges);
-    for (int32_t agent = 0; agent < solver.agent_count; ++agent)
-      solver.find_a_job(plan, agent, nearest);
-    for (int32_t i = threadIdx.x; i < solver.agent_count; i += kBlockThreads) {
-      if (solver.job_of[i] < 0) continue;
-      const int32_t agent = solver.agents[i], job = solver.jobs[solver.job_of[i]];
-      (rows_are_agents ? of_row : of_column)[agent] = job;
-      (rows_are_agents ? of_column : of_row)[job] = agent;
+    const bool is_transposed = solver.begin(plan, problem, counts, ranges);
+    for (int32_t row = 0; row < solver.row_count; ++row) solver.assign_row(plan, row, nearest);
+    for (int32_t i = threadIdx.x; i < solver.row_count; i += kBlockThreads) {
+      if (solver.column_of[i] < 0) continue;
+      const int32_t row = solver.rows[i], column = solver.columns[solver.column_of[i]];
+      (is_transposed ? of_column : of_row)[row] = column;
+      (is_transposed ? of_row : of_column)[column] = row;
     }
     __syncthreads();
   }

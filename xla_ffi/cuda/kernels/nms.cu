@@ -1,7 +1,7 @@
 // Suppression without rounds, which suits a batch that has an image for every multiprocessor.
 // A block takes an image, and its sorted candidates a chunk at a time, one to a thread. A chunk is
 // first tested against the boxes kept so far. Its warps then decide in turn, and each one's kept
-// boxes strike out candidates of those after it.
+// boxes suppress candidates of those after it.
 #include "cuda/kernels.h"
 #include "cuda/kernels/nms/entry.cuh"
 #include "cuda/kernels/nms/state.cuh"
@@ -39,7 +39,9 @@ __global__ void __launch_bounds__(kChunk, 2) nms_kernel(const __grid_constant__ 
       const int32_t index = state.candidate_at(start + thread);
       const Entry<Real> own = index >= 0 ? entry_of(index) : Entry<Real>{};
       bool alive = index >= 0 && own.box.is_finite();
-      const auto loses_to = [&](const Entry<Real>& other) { return other.strikes(own, threshold); };
+      const auto loses_to = [&](const Entry<Real>& other) {
+        return other.suppresses(own, threshold);
+      };
       for (int32_t base = 0; base < kept; base += kChunk) {
         __syncthreads();
         if (base + thread < kept) entries[thread] = entry_of(indices[base + thread]);
@@ -88,7 +90,7 @@ void run(const NmsPlan& plan, cudaStream_t stream) {
   const NmsLayout<ExactSize> layout(plan.count, plan.chunk);
   const NmsState state{workspace.part<Keyed>(layout.order),
                        workspace.part<int32_t>(layout.kept_counts),
-                       workspace.part<unsigned>(layout.strikes)};
+                       workspace.part<unsigned>(layout.overlaps)};
   order_candidates(plan, workspace, stream);
   if (plan.chunk > 0) return suppress_in_rounds(plan, state, stream);
   visit_wide(plan.box_dtype, [&](auto real) {

@@ -11,7 +11,7 @@ Case assignment_case(Random& random) {
   const DType dtype = pick(random, {kF32, kF32, kF64, kF64, kS32, kU32});
   const int spread = pick(random, {0, 2, 1000, -1}), wildness = pick(random, {1, 2, 9, 1000, 1000});
 
-  // Where most lines may use only the first few of the others, some agents must leave.
+  // Where most lines may use only the first few of the others, some must stay unassigned.
   const int64_t few = is_float(dtype) && one_in(random, 2) ? between(random, 1, 6) : n + m;
 
   Case call;

@@ -110,8 +110,8 @@ Case ordered_value_case(Random& random) {
 Case workspace_value_case(Random& random) {
   const Sampling s(random, false, false);
   Case call = value_case(s);
-  const SpreadLayout<ExactSize> layout(s.heads, s.queries * s.points, s.cells, s.channels,
-                                       element_bytes(s.factors.dtype) << s.axes);
+  const ValueTransposeLayout<ExactSize> layout(s.heads, s.queries * s.points, s.cells, s.channels,
+                                               element_bytes(s.factors.dtype) << s.axes);
   add_opaque_workspace(call, s.batch, layout.parts.lines);
   return call;
 }

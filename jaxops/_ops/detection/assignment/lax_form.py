@@ -1,6 +1,6 @@
 """The `lax` form of linear assignment, for one problem.
 
-`xla_ffi/plans/assignment.h` describes the algorithm, its agents, and its jobs, free and scarce.
+`xla_ffi/plans/assignment.h` describes the algorithm, and its free and scarce columns.
 """
 
 from collections.abc import Callable
@@ -17,18 +17,18 @@ _LARGE = 2.0**20
 
 
 class _Pairing(NamedTuple):
-    job_of: jax.Array
-    agent_of: jax.Array
+    column_of: jax.Array
+    row_of: jax.Array
     is_scarce: jax.Array
-    agent_prices: Wide
-    job_prices: Wide
+    row_prices: Wide
+    column_prices: Wide
 
 
 class _Search(NamedTuple):
-    agent: jax.Array  # who is scanned next, or -1 once the search has ended
-    start: Wide  # that agent's distance, less its price
-    # The best end so far is at a free job, at the job of an agent who leaves, or at -1 if the
-    # seeker leaves.
+    row: jax.Array  # which is scanned next, or -1 once the search has ended
+    start: Wide  # that row's distance, less its price
+    # The best end so far is at a free column, at the column of a row that leaves, or at -1 if the
+    # root leaves.
     last: jax.Array
     total: Wide
     distances: Wide
@@ -37,65 +37,65 @@ class _Search(NamedTuple):
 
 
 def _nearest(distances: Wide, is_open: jax.Array, pairing: _Pairing) -> jax.Array:
-    """The job to settle next. It is not open if none is."""
+    """The column to settle next. It is not open if none is."""
     plentiful = is_open & ~pairing.is_scarce
     is_best = jnp.where(plentiful.any(), plentiful, is_open)
     for part in distances:
         is_best &= part == part.min(where=is_best, initial=jnp.inf)
-    rank = lax.iota("int32", is_open.size) + ((pairing.agent_of >= 0).astype("int32") << 30)
+    rank = lax.iota("int32", is_open.size) + ((pairing.row_of >= 0).astype("int32") << 30)
     return rank.min(where=is_best, initial=2**31 - 1) & (2**30 - 1)
 
 
-def _search(lengths_of: Callable[[Any], Wide], seeker: jax.Array, pairing: _Pairing) -> _Search:
-    """Each step settles one more job, or ends the search. A seeker of -1 reaches no job."""
-    jobs = lax.iota("int32", pairing.agent_of.size)
+def _search(lengths_of: Callable[[Any], Wide], root: jax.Array, pairing: _Pairing) -> _Search:
+    """Each step settles one more column, or ends the search. A root of -1 reaches no column."""
+    columns = lax.iota("int32", pairing.row_of.size)
 
     def step(s: _Search) -> _Search:
-        ways = s.start.plus(lengths_of(s.agent)).minus(pairing.job_prices)
+        ways = s.start.plus(lengths_of(s.row)).minus(pairing.column_prices)
         is_shorter = ways.is_less(s.distances) & ~s.is_settled
         distances = ways.where(is_shorter, s.distances)
         is_open = (distances.high < jnp.inf) & ~s.is_settled
-        job = _nearest(distances, is_open, pairing)
-        distance, agent = distances.at(job), pairing.agent_of[job]
-        goes_on = is_open[job] & (~pairing.is_scarce[job] | distance.is_less(s.total))
-        start = distance.where(agent < 0, distance.minus(pairing.agent_prices.at(agent)))
-        is_better = goes_on & ((agent < 0) | start.is_less(s.total))
+        column = _nearest(distances, is_open, pairing)
+        distance, row = distances.at(column), pairing.row_of[column]
+        goes_on = is_open[column] & (~pairing.is_scarce[column] | distance.is_less(s.total))
+        start = distance.where(row < 0, distance.minus(pairing.row_prices.at(row)))
+        is_better = goes_on & ((row < 0) | start.is_less(s.total))
         return _Search(
-            agent=jnp.where(goes_on, agent, -1),
+            row=jnp.where(goes_on, row, -1),
             start=start,
-            last=jnp.where(is_better, job, s.last),
+            last=jnp.where(is_better, column, s.last),
             total=start.where(is_better, s.total),
             distances=distances,
-            came_from=jnp.where(is_shorter, s.agent, s.came_from),
-            is_settled=s.is_settled | (goes_on & (jobs == job)),
+            came_from=jnp.where(is_shorter, s.row, s.came_from),
+            is_settled=s.is_settled | (goes_on & (columns == column)),
         )
 
-    far = jnp.full_like(pairing.job_prices.high, jnp.inf)
+    far = jnp.full_like(pairing.column_prices.high, jnp.inf)
     zero = Wide.of(jnp.zeros((), far.dtype))
-    start = _Search(seeker, zero, jnp.int32(-1), zero, Wide.of(far), jobs, far < 0)
-    return lax.while_loop(lambda s: s.agent >= 0, step, start)
+    start = _Search(root, zero, jnp.int32(-1), zero, Wide.of(far), columns, far < 0)
+    return lax.while_loop(lambda s: s.row >= 0, step, start)
 
 
-def _augmented(seeker: jax.Array, pairing: _Pairing, found: _Search) -> _Pairing:
-    agents, nothing = lax.iota("int32", pairing.job_of.size), Wide.of(0 * found.total.high)
+def _augmented(root: jax.Array, pairing: _Pairing, found: _Search) -> _Pairing:
+    rows, nothing = lax.iota("int32", pairing.column_of.size), Wide.of(0 * found.total.high)
     gains = found.total.minus(found.distances).where(found.is_settled, nothing)
-    agent_gains = gains.at(pairing.job_of).where(pairing.job_of >= 0, nothing)
-    leaver = jnp.where(found.last >= 0, pairing.agent_of[found.last], seeker)
+    row_gains = gains.at(pairing.column_of).where(pairing.column_of >= 0, nothing)
+    leaver = jnp.where(found.last >= 0, pairing.row_of[found.last], root)
 
     def hand_over(state: Any) -> Any:
-        """Each job came from an agent that was scanned before it, so this leads to the seeker."""
-        job, job_of, agent_of = state
-        agent = found.came_from[job]
-        return job_of[agent], job_of.at[agent].set(job), agent_of.at[job].set(agent)
+        """Each column came from a row that was scanned before it, so this leads to the root."""
+        column, column_of, row_of = state
+        row = found.came_from[column]
+        return column_of[row], column_of.at[row].set(column), row_of.at[column].set(row)
 
-    start = found.last, jnp.where(agents == leaver, -1, pairing.job_of), pairing.agent_of
-    _, job_of, agent_of = lax.while_loop(lambda state: state[0] >= 0, hand_over, start)
+    start = found.last, jnp.where(rows == leaver, -1, pairing.column_of), pairing.row_of
+    _, column_of, row_of = lax.while_loop(lambda state: state[0] >= 0, hand_over, start)
     return _Pairing(
-        job_of,
-        agent_of,
+        column_of,
+        row_of,
         pairing.is_scarce | (found.is_settled & (leaver >= 0)),
-        pairing.agent_prices.plus(found.total.where(agents == seeker, agent_gains)),
-        pairing.job_prices.minus(gains),
+        pairing.row_prices.plus(found.total.where(rows == root, row_gains)),
+        pairing.column_prices.minus(gains),
     )
 
 
@@ -141,36 +141,42 @@ def _integer_lengths(line: jax.Array, sign: int) -> Wide:
 def assign(
     costs: jax.Array, valid_rows: jax.Array, valid_columns: jax.Array, *, maximize: bool
 ) -> list[jax.Array]:
-    """Either side may turn out to be the agents, so both are padded to the longer."""
+    """The problem may turn out to be transposed, so both sides are padded to the longer."""
     (n, m), sign = costs.shape, -1 if maximize else 1
     if 0 in costs.shape:
         return [jnp.full(n, -1, "int32"), jnp.full(m, -1, "int32")]
-    side, rows_are_agents = jax.core.max_dim(n, m), valid_rows.sum() <= valid_columns.sum()
+    side, is_transposed = jax.core.max_dim(n, m), valid_rows.sum() > valid_columns.sum()
 
     def either(for_rows: jax.Array, for_columns: jax.Array) -> jax.Array:
         for_rows, for_columns = (jnp.pad(x, (0, side - x.size)) for x in (for_rows, for_columns))
-        return jnp.where(rows_are_agents, for_rows, for_columns)
+        return jnp.where(is_transposed, for_columns, for_rows)
 
-    is_job, is_float = either(valid_columns, valid_rows), jnp.issubdtype(costs.dtype, jnp.floating)
+    is_column, is_float = (
+        either(valid_columns, valid_rows),
+        jnp.issubdtype(costs.dtype, jnp.floating),
+    )
     if is_float:
         of_floats = _float_lengths(costs, valid_rows, valid_columns, sign)
 
-    def lengths_of(agent: jax.Array) -> Wide:
+    def lengths_of(row: jax.Array) -> Wide:
         """A forbidden pair's is NaN, which shortens no way."""
-        line = either(*(lax.dynamic_index_in_dim(costs, agent, axis, False) for axis in (0, 1)))
+        line = either(*(lax.dynamic_index_in_dim(costs, row, axis, False) for axis in (0, 1)))
         high, low = of_floats(line) if is_float else _integer_lengths(line, sign)
-        return Wide(jnp.where(is_job, high, jnp.nan), low)
+        return Wide(jnp.where(is_column, high, jnp.nan), low)
 
-    def find_a_job(state: tuple[jax.Array, _Pairing]) -> tuple[jax.Array, _Pairing]:
+    def assign_row(state: tuple[jax.Array, _Pairing]) -> tuple[jax.Array, _Pairing]:
         is_waiting, pairing = state
-        # Under vmap a finished problem keeps running, and its results are dropped. A search by an
-        # agent who has a job would lead `hand_over` round in a circle.
-        seeker = jnp.where(is_waiting.any(), lax.argmax(is_waiting, 0, "int32"), -1)
-        found = _search(lengths_of, seeker, pairing)
-        return is_waiting.at[seeker].set(False), _augmented(seeker, pairing, found)
+        # Under vmap a finished problem keeps running, and its results are dropped. A search from a
+        # row that has a column would lead `hand_over` round in a circle.
+        root = jnp.where(is_waiting.any(), lax.argmax(is_waiting, 0, "int32"), -1)
+        found = _search(lengths_of, root, pairing)
+        return is_waiting.at[root].set(False), _augmented(root, pairing, found)
 
-    nobody = jnp.full(side, -1, "int32")
+    unassigned = jnp.full(side, -1, "int32")
     free = Wide.of(jnp.zeros(side, costs.dtype if is_float else "float32"))
-    start = either(valid_rows, valid_columns), _Pairing(nobody, nobody, nobody > 0, free, free)
-    job_of, agent_of, *_ = lax.while_loop(lambda state: state[0].any(), find_a_job, start)[1]
-    return [either(job_of, agent_of)[:n], either(agent_of, job_of)[:m]]
+    start = (
+        either(valid_rows, valid_columns),
+        _Pairing(unassigned, unassigned, unassigned > 0, free, free),
+    )
+    column_of, row_of, *_ = lax.while_loop(lambda state: state[0].any(), assign_row, start)[1]
+    return [either(column_of, row_of)[:n], either(row_of, column_of)[:m]]

@@ -39,27 +39,27 @@ def _suppress_image(
         return jnp.full(max_output, -1, "int32")
     room, tile_size = (jax.core.min_dim(size, scores.size) for size in (max_output, _TILE))
 
-    def strikes(winners: jax.Array, losers: jax.Array) -> jax.Array:
-        struck = iou(boxes[winners][:, None], boxes[losers][None]) > overlap
+    def suppresses(winners: jax.Array, losers: jax.Array) -> jax.Array:
+        overlaps = iou(boxes[winners][:, None], boxes[losers][None]) > overlap
         for labels in classes:
-            struck &= labels[winners, None] == labels[losers]
-        return struck
+            overlaps &= labels[winners, None] == labels[losers]
+        return overlaps
 
-    def unstruck(tile: jax.Array, kept: jax.Array, count: jax.Array) -> jax.Array:
+    def survivors(tile: jax.Array, kept: jax.Array, count: jax.Array) -> jax.Array:
         """Goes through the kept boxes a part at a time, so that unused slots cost nothing."""
         part = jax.core.min_dim(room, _KEPT_TILE)
 
-        def strike_with(i: jax.Array, free: jax.Array) -> jax.Array:
+        def suppress_with(i: jax.Array, free: jax.Array) -> jax.Array:
             winners = lax.dynamic_slice_in_dim(kept, i * part, part)
-            return free & ~(strikes(winners, tile) & (winners >= 0)[:, None]).any(0)
+            return free & ~(suppresses(winners, tile) & (winners >= 0)[:, None]).any(0)
 
-        return lax.fori_loop(jnp.int32(0), (count + part - 1) // part, strike_with, tile >= 0)
+        return lax.fori_loop(jnp.int32(0), (count + part - 1) // part, suppress_with, tile >= 0)
 
     def decide_tile(state: Any) -> Any:
         first, count, kept = state
         tile = lax.dynamic_slice_in_dim(order, first, tile_size)
-        free = unstruck(tile, kept, count)
-        among = jnp.triu(strikes(tile, tile), 1)
+        free = survivors(tile, kept, count)
+        among = jnp.triu(suppresses(tile, tile), 1)
         # Each pass settles at least the next box in order, and most settle many.
         alive, _ = lax.while_loop(
             lambda pair: (pair[0] != pair[1]).any(),

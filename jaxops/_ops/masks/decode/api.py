@@ -184,7 +184,7 @@ def decode_masks(
     sigmoid = is_sigmoid(caller, activation)
     crop_before = _arguments.choice(caller, "crop", crop, get_args(Crop)) == "before"
     sized = image_size is not None or output == "rle"
-    how = primitive.Decoding(
+    decoding = primitive.Decoding(
         canvas, sized, crop_before, sigmoid, _threshold(threshold, sigmoid, crop_before)
     )
     sizes, optional = None, []
@@ -200,7 +200,7 @@ def decode_masks(
     results = primitive.decode_masks(
         *operands,
         *optional,
-        how=how,
+        decoding=decoding,
         implementation=chosen_implementation(caller, implementation),
     )
     return canvas_arguments.wrapped(canvas, results, sizes)

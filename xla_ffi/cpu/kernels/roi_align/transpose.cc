@@ -82,11 +82,11 @@ std::vector<Tile> binned_tiles(const RoiPlan& plan, const Pool& pool) {
 }
 
 template <class T>
-class Spreader {
+class BinScatterer {
  public:
   using Real = Sum<T>;
 
-  Spreader(const RoiPlan& plan, const std::vector<Tile>& tiles)
+  BinScatterer(const RoiPlan& plan, const std::vector<Tile>& tiles)
       : plan_(plan), tiles_(tiles), resampler_(plan.channels), blender_(plan.channels) {}
 
   void run(int64_t task) {
@@ -215,7 +215,7 @@ void run(const RoiTransposePlan& plan, const Pool& pool) {
   visit_float(plan.dtype, [&]<class T>(T) {
     const std::vector<Tile> tiles = binned_tiles<Sum<T>>(plan, pool);
     const auto cost = int64_t(lesser(elements * sizeof(Sum<T>), double(kMaxExtent)));
-    parallel_tasks<Spreader<T>>(pool, tiles.size(), cost, plan, tiles);
+    parallel_tasks<BinScatterer<T>>(pool, tiles.size(), cost, plan, tiles);
   });
 }
 

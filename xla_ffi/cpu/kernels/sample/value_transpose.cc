@@ -29,11 +29,11 @@ struct Layout {
 };
 
 template <class T>
-class PointSpreader : Layout<T> {
+class PointScatterer : Layout<T> {
  public:
   using Real = Sum<T>;
 
-  PointSpreader(const SamplePlan& plan, int64_t bands)
+  PointScatterer(const SamplePlan& plan, int64_t bands)
       : Layout<T>(plan),
         plan_(plan),
         bands_(bands),
@@ -166,7 +166,7 @@ void run(const ValueTransposePlan& plan, const Pool& pool) {
     const int64_t parts = plan.batch * plan.heads / Layout<T>(plan).heads;
     const int64_t threads = lesser(pool.threads, cost / kBytesPerThread);
     const int64_t bands = clip<int64_t>(threads / parts, 1, plan.pixels());
-    parallel_tasks<PointSpreader<T>>(pool, parts * bands, cost, plan, bands);
+    parallel_tasks<PointScatterer<T>>(pool, parts * bands, cost, plan, bands);
   });
 }
 

@@ -17,7 +17,7 @@ struct alignas(16) Entry {
   }
 
   // Most pairs lie apart. Their IoU is 0, and a division of 0 would take the slow path.
-  __device__ __forceinline__ bool strikes(const Entry& other, Real threshold) const {
+  __device__ __forceinline__ bool suppresses(const Entry& other, Real threshold) const {
     if (class_id != other.class_id) return false;
     const Box<Real>&a = box, &b = other.box;
     const bool meet = (a.x1 < b.x2) & (b.x1 < a.x2) & (a.y1 < b.y2) & (b.y1 < a.y2);

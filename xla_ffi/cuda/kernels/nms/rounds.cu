@@ -67,17 +67,17 @@ __global__ void __launch_bounds__(kCompareThreads, sizeof(Real) == 4 ? 2 : 1)
       const int count = lesser(32, ahead - 32 * word);
 #pragma unroll 4
       for (int i = 0; i < count; ++i) {
-        bits |= unsigned(rivals[32 * word + i].strikes(own, threshold)) << i;
+        bits |= unsigned(rivals[32 * word + i].suppresses(own, threshold)) << i;
       }
     }
-    // A box that is not finite strikes itself out.
+    // A box that is not finite suppresses itself.
     if (rival_tile == tile && word == place / 32 && !own.box.is_finite()) bits |= 1u << place % 32;
-    state.strikes(group, row)[word] = bits;
+    state.overlaps(group, row)[word] = bits;
   }
 }
 
 // The lanes of a warp that stay, of those that are `unopposed` by other warps. `rivals` has the
-// earlier lanes that would strike out this one. Each pass settles at least one more lane.
+// earlier lanes that would suppress this one. Each pass settles at least one more lane.
 __device__ __forceinline__ unsigned decide_in_warp(bool unopposed, unsigned rivals) {
   unsigned live = __ballot_sync(kWholeWarp, unopposed), before;
   do {
@@ -87,7 +87,7 @@ __device__ __forceinline__ unsigned decide_in_warp(bool unopposed, unsigned riva
   return live;
 }
 
-// A candidate, and what would strike it out.
+// A candidate, and what would suppress it.
 struct Contest {
   bool is_free = false;                 // it is finite, and no box from before its stage does
   unsigned in_warp = 0;                 // the rivals in its own warp
@@ -96,28 +96,29 @@ struct Contest {
   // `settled` has a bit for each candidate that the chunk's earlier stages kept.
   __device__ __forceinline__ void load(const ImageState& state, int32_t row, int32_t kept_earlier,
                                        const unsigned* settled) {
-    const auto strikes = [&](int group) {
-      return load_pack<kTileWords>(state.strikes(group, row));
+    const auto overlaps = [&](int group) {
+      return load_pack<kTileWords>(state.overlaps(group, row));
     };
     const int first_tile = row / kStage * (kStage / kTile), warp = threadIdx.x / kWarp;
-    unsigned struck = 0;
+    unsigned suppressed = 0;
 #pragma unroll 2
     for (int group = 0; group < kKeptGroups && group * kTile < kept_earlier; ++group) {
-      for (const unsigned bits : strikes(group).lanes) struck |= bits;
+      for (const unsigned bits : overlaps(group).lanes) suppressed |= bits;
     }
 #pragma unroll 4
     for (int tile = 0; tile < first_tile; ++tile) {
-      const auto bits = strikes(kKeptGroups + tile);
+      const auto bits = overlaps(kKeptGroups + tile);
 #pragma unroll
-      for (int i = 0; i < kTileWords; ++i) struck |= bits.lanes[i] & settled[tile * kTileWords + i];
+      for (int i = 0; i < kTileWords; ++i)
+        suppressed |= bits.lanes[i] & settled[tile * kTileWords + i];
     }
-    in_warp = state.strikes(kKeptGroups + row / kTile, row)[warp % kTileWords];
-    is_free = !struck && !(in_warp >> row % kWarp & 1);
+    in_warp = state.overlaps(kKeptGroups + row / kTile, row)[warp % kTileWords];
+    is_free = !suppressed && !(in_warp >> row % kWarp & 1);
     if (!is_free) return;
 #pragma unroll
     for (int tile = 0; tile < kStage / kTile; ++tile) {
       if (tile * kTileWords >= warp) continue;
-      const auto bits = strikes(kKeptGroups + first_tile + tile);
+      const auto bits = overlaps(kKeptGroups + first_tile + tile);
 #pragma unroll
       for (int i = 0; i < kTileWords; ++i) {
         in_stage[tile * kTileWords + i] = tile * kTileWords + i < warp ? bits.lanes[i] : 0;
@@ -127,10 +128,10 @@ struct Contest {
 
   __device__ __forceinline__ bool is_unopposed(const unsigned* live) const {
     if (!is_free) return false;
-    unsigned struck = 0;
+    unsigned suppressed = 0;
 #pragma unroll
-    for (int i = 0; i < kStageWords; ++i) struck |= in_stage[i] & live[i];
-    return !struck;
+    for (int i = 0; i < kStageWords; ++i) suppressed |= in_stage[i] & live[i];
+    return !suppressed;
   }
 };
 

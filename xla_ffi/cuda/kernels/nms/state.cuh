@@ -12,7 +12,7 @@ struct NmsState {
   // worst, and then -1.
   Keyed* order;
   int32_t* kept_counts;  // two for each image
-  unsigned* strikes;
+  unsigned* overlaps;
 };
 
 // One image's part of the state.
@@ -38,11 +38,12 @@ struct ImageState {
     state.kept_counts[2 * image + (round + 1) % 2] = kept;
   }
 
-  // Four words with a bit for each box of a group that would strike out the chunk's candidate
+  // Four words with a bit for each box of a group that would suppress the chunk's candidate
   // `row`. The first kKeptGroups groups are of boxes kept in earlier rounds, and the others are
   // the tiles of the chunk itself.
-  __device__ __forceinline__ unsigned* strikes(int group, int32_t row) const {
-    return state.strikes + 4 * ((image * NmsRounds::groups(plan.chunk) + group) * plan.chunk + row);
+  __device__ __forceinline__ unsigned* overlaps(int group, int32_t row) const {
+    return state.overlaps +
+           4 * ((image * NmsRounds::groups(plan.chunk) + group) * plan.chunk + row);
   }
 };
 

@@ -84,7 +84,7 @@ template <class Real, class P>
 SortedPoints<Real> sort_points(const ValueTransposePlan& plan, const Workspace& workspace,
                                cudaStream_t stream) {
   using Index = typename P::Index;
-  const SpreadLayout<ExactSize> layout = plan.layout();
+  const ValueTransposeLayout<ExactSize> layout = plan.layout();
   const int64_t segments = plan.batch * plan.heads, length = plan.queries * plan.points();
   SortParams<Real, P> p{workspace.part<Keyed>(layout.order),
                         workspace.part<Real>(layout.weights),

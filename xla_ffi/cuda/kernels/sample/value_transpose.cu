@@ -13,7 +13,7 @@ namespace {
 constexpr int kMaxTiers = 31 / kShortRunBits;
 
 template <class Real, class P>
-struct SpreadParams {
+struct TransposeParams {
   using Index = typename P::Index;
   using Offset = typename P::Offset;
 
@@ -68,7 +68,7 @@ struct SpreadParams {
 // A thread adds up one pack of a run of points, for four corners.
 template <class T, class P, int count>
 __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Sum<T>, P>)
-    sample_runs_kernel(const __grid_constant__ SpreadParams<Sum<T>, P> p) {
+    sample_runs_kernel(const __grid_constant__ TransposeParams<Sum<T>, P> p) {
   using Real = Sum<T>;
   using Index = typename P::Index;
   constexpr int kPack = kChannelPack<Real>;
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Sum<T>, P>)
 // A thread adds up one channel of a run of runs, for one corner.
 template <class Real, class P>
 __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Real, P>)
-    sample_tiers_kernel(const __grid_constant__ SpreadParams<Real, P> p) {
+    sample_tiers_kernel(const __grid_constant__ TransposeParams<Real, P> p) {
   using Index = typename P::Index;
 #pragma unroll 1
   for (Index item = first_item<Index>(); item < p.items; item += item_stride<Index>()) {
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Real, P>)
 // A thread adds up one pack of one head of a pixel.
 template <class T, class P, int count>
 __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Sum<T>, P>)
-    sample_value_kernel(const __grid_constant__ SpreadParams<Sum<T>, P> p) {
+    sample_value_kernel(const __grid_constant__ TransposeParams<Sum<T>, P> p) {
   using Real = Sum<T>;
   using Index = typename P::Index;
   using Offset = typename P::Offset;
@@ -190,11 +190,12 @@ __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Sum<T>, P>)
 }
 
 template <class T, class P, int count>
-void spread(const ValueTransposePlan& plan, const Workspace& workspace, cudaStream_t stream) {
+void launch_transpose(const ValueTransposePlan& plan, const Workspace& workspace,
+                      cudaStream_t stream) {
   using Real = Sum<T>;
   using Index = typename P::Index;
-  const SpreadLayout<ExactSize> layout = plan.layout();
-  SpreadParams<Real, P> p{};
+  const ValueTransposeLayout<ExactSize> layout = plan.layout();
+  TransposeParams<Real, P> p{};
   p.sorted = sort_points<Real, P>(plan, workspace, stream);
   p.run_sums = workspace.part<Real>(layout.run_sums);
   p.samples = plan.samples, p.value = plan.value;
@@ -235,7 +236,7 @@ void run(const ValueTransposePlan& plan, cudaStream_t stream) {
   const int64_t largest = plan.batch * int64_t(plan.layout().parts.lines) * (kLineBytes / 4);
   visit_float(plan.dtype, [&]<class T>(T) {
     visit_path<T, T>(plan, largest, [&]<class P, int count>(P, std::integral_constant<int, count>) {
-      spread<T, P, count>(plan, workspace, stream);
+      launch_transpose<T, P, count>(plan, workspace, stream);
     });
   });
 }
