@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import jax
 
-from jaxops._arguments.static import choice, is_traced
+from jaxops._arguments.static import choice
 from jaxops.typing import Implementation
 
 
@@ -24,13 +24,8 @@ _PROCESS_DEFAULT = _checked("jaxops", os.environ.get(_VARIABLE) or None, _VARIAB
 _setting = jax.make_user_context(None)
 
 
-def chosen_implementation(
-    caller: str, name: Implementation | None, *copied: Any
-) -> Implementation | None:
-    """`copied` is given by crops, pads and slices: the operands whose elements they move."""
-    name = _checked(caller, name) or _setting.value or _PROCESS_DEFAULT
-    # An eager call is a program of its own, with no neighbour for a `lax` form to fuse with.
-    return None if name == "auto" and copied and not is_traced(copied) else name
+def chosen_implementation(caller: str, name: Implementation | None) -> Implementation | None:
+    return _checked(caller, name) or _setting.value or _PROCESS_DEFAULT
 
 
 class _Scope(threading.local):

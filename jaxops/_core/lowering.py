@@ -13,9 +13,10 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from jaxops._core import auto, gpus
+from jaxops._core import gpus
 from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform
-from jaxops._core.partitioning import is_partitioned, sharding_rule, spans, spread_over
+from jaxops._core.elements import is_narrow_float
+from jaxops._core.partitioning import broadcast_to_batch, is_partitioned, sharding_rule, spans
 from jaxops.typing import Implementation
 
 
@@ -30,6 +31,8 @@ class Forms:
     custom_call: Callable[..., Kernel]
     # From the operands' types, how many leading axes hold independent examples.
     batch_rank: Callable[..., int]
+    # Whether it only moves data, as a pad or a slice does. "auto" then takes its `lax` form.
+    only_copies: bool
 
     def kernel(self, platform: Platform, avals: Sequence[Any], params: Mapping[str, Any]) -> Kernel:
         return self.custom_call(platform, *avals, **params)
@@ -61,12 +64,11 @@ def _choose_call(
 ) -> CustomCall | None:
     if implementation == "xla":
         return None
-    first: Any = ctx.avals_in[0]
-    if implementation == "auto" and auto.takes_lax_form(forms.name, first.dtype):
-        return None
     kernel: Kernel = NoKernel("this platform, only CPU and CUDA")
     if platform:
         kernel = forms.kernel(platform, ctx.avals_in, params)
+    if implementation == "auto" and forms.only_copies and _is_better_fused(kernel, ctx.avals_in[0]):
+        return None
     for_export = ctx.module_context.lowering_parameters.for_export
     if platform == "cuda" and (obstacle := gpus.obstacle(for_export)):
         kernel = NoKernel(obstacle)
@@ -80,6 +82,16 @@ def _choose_call(
             f"{kernel.cause}"
         )
     return None
+
+
+def _is_better_fused(copy: Kernel, first_operand: Any) -> bool:
+    """XLA fuses a `lax` form with its neighbours, which a lowering rule cannot see.
+
+    Between elementwise operations a kernel that only copies cannot win that back, at any size. But
+    a `lax` form casts narrow floats to their bits and back, and so cannot work on them in place.
+    """
+    is_in_place = isinstance(copy, CustomCall) and bool(copy.aliases)
+    return not (is_in_place and is_narrow_float(first_operand.dtype))
 
 
 @functools.cache
@@ -131,7 +143,9 @@ def lower_call(
     avals_out: list[Any] = list(ctx.avals_out)
     batch = avals_out[0].shape[:batch_rank]
     if is_partitioned(ctx) and not all(spans(aval, batch) for aval in ctx.avals_in):
-        ctx, operands = _with_new_operands(functools.partial(spread_over, batch), ctx, operands)
+        ctx, operands = _with_new_operands(
+            functools.partial(broadcast_to_batch, batch), ctx, operands
+        )
     if call.operands:
         ctx, operands = _with_new_operands(call.operands, ctx, operands)
     if platform == "cuda":

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.core import ShapedArray
+from jax.core import ShapedArray, Tracer
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
@@ -50,6 +50,17 @@ def require_addressable(name: str, shape: Shape, dtype: Any) -> None:
         raise ValueError(f"{name}: the result must be at most 2**59 bytes, got shape {shape}")
 
 
+def for_these_operands(
+    implementation: Implementation | None, *operands: Any
+) -> Implementation | None:
+    """An eager call is a program of its own, in which "auto" has nothing to fuse a copy with.
+
+    An `Op` applies this itself. A public function must, before it enters a `jit` of its own.
+    """
+    is_eager = implementation == "auto" and not any(isinstance(x, Tracer) for x in operands)
+    return None if is_eager else implementation
+
+
 def _own(params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if name != "implementation"}
 
@@ -73,6 +84,7 @@ class Op:
         multiple_results: bool = False,
         keeps_weak_type: bool = True,
         lax_form_is_unbatched: bool = False,
+        only_copies: bool = False,
     ) -> None:
         self._result, self._batch_rank = result, batch_rank
         self._keeps_weak_type = keeps_weak_type
@@ -82,7 +94,9 @@ class Op:
         primitive.def_abstract_eval(self._abstract_eval)
         if lax_form_is_unbatched:
             lax_form = functools.partial(self._over_batch, lax_form)
-        forms = lowering.Forms(name, multiple_results, lax_form, custom_call, batch_rank)
+        forms = lowering.Forms(
+            name, multiple_results, lax_form, custom_call, batch_rank, only_copies
+        )
         for platform in (None, "cpu", "cuda"):
             rule = functools.partial(lowering.lower, forms, platform)
             mlir.register_lowering(primitive, rule, platform=platform)
@@ -90,6 +104,7 @@ class Op:
 
     def __call__(self, *operands: Any, implementation: Implementation | None, **params: Any) -> Any:
         operands = self.agreed(operands, params, place_integers=False)
+        implementation = for_these_operands(implementation, *operands)
         return self.primitive.bind(*operands, implementation=implementation, **params)
 
     def agreed(
@@ -161,20 +176,20 @@ class Op:
         batching.fancy_primitive_batchers[self.primitive] = batch
         return rule
 
-    def def_items(self, count: int) -> None:
-        """Declares that the first `count` operands, and the results, list independent items.
+    def def_items(self, *, items: slice, shared: slice) -> None:
+        """Declares that the first operands, `items`, and the results list independent items.
 
-        Their axis follows the batch axes. Under `vmap`, the other operands are then not copied
-        when they are all shared. A negative `count` says how many of those others there are.
+        Their axis follows the batch axes. The remaining operands, `shared`, are then not copied by
+        a `vmap` that maps none of them.
         """
 
         def rule(batcher: Batcher, operands: Any, dims: Any, **params: Any) -> Any:
-            if any(dim is not None for dim in dims[count:]):
+            if any(dim is not None for dim in dims[shared]):
                 return self._batch_every_operand(batcher, operands, dims, **params)
-            items = list(map(batcher.repeated, operands[:count], dims[:count]))
-            unmapped = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in items]
-            rank = self._batch_rank(*unmapped, *operands[count:], **_own(params))
-            return as_more_items(functools.partial(self, **params), items, operands[count:], rank)
+            mapped = list(map(batcher.repeated, operands[items], dims[items]))
+            unmapped = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in mapped]
+            rank = self._batch_rank(*unmapped, *operands[shared], **_own(params))
+            return as_more_items(functools.partial(self, **params), mapped, operands[shared], rank)
 
         self.def_batching(rule)
 

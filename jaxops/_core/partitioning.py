@@ -24,14 +24,14 @@ def spans(aval: Any, batch: tuple[int, ...]) -> bool:
     return aval.ndim == 0 or aval.shape[: len(batch)] == batch
 
 
-def spread_over(batch: tuple[int, ...], *operands: jax.Array) -> list[jax.Array]:
+def broadcast_to_batch(batch: tuple[int, ...], *operands: jax.Array) -> list[jax.Array]:
     """Gives per-example operands, and broadcast ones, every batch axis in full."""
 
-    def spread(x: jax.Array) -> jax.Array:
+    def broadcast(x: jax.Array) -> jax.Array:
         x = x.reshape(x.shape + (1,) * (len(batch) - x.ndim))
         return jnp.broadcast_to(x, batch + x.shape[len(batch) :])
 
-    return [spread(x) if x.ndim else x for x in operands]
+    return [broadcast(x) if x.ndim else x for x in operands]
 
 
 def sharding_rule(

@@ -11,11 +11,8 @@ import jax
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# A pickle names a function or a class by its module. Some name these, which held the public ones.
-_FORMER_MODULES = (
-    "_boxes _crop _decode _encode_rle _geometry _implementation _mask_head _nms _pad _padded_slice "
-    "_paste _roi_align _run_lengths _shapes _slice _utilities"
-)
+# A pickle names a class by its module. Stored `Kept` and `RunLengths` results name these.
+_FORMER_MODULES = ("_nms", "_run_lengths")
 
 
 def with_own_constants(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -41,5 +38,5 @@ def publish(package_name: str) -> None:
             setattr(package, name, member := with_own_constants(member))
         if callable(member):
             member.__module__ = package_name
-    for name in _FORMER_MODULES.split():
+    for name in _FORMER_MODULES:
         sys.modules[f"{package_name}.{name}"] = package

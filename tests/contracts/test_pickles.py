@@ -17,8 +17,6 @@ def test_a_pickle_from_the_first_layout_of_the_package():
     assert type(stored["runs"]) is jaxops.RunLengths and type(stored["kept"]) is jaxops.Kept
     assert stored["runs"].to_coco() == [{"size": [3, 3], "counts": "013000"}]
     assert np.array_equal(stored["kept"], [[1, -1], [True, False]])
-    assert len(stored["public"]) == 33
-    assert all(member is getattr(jaxops, name) for name, member in stored["public"].items())
 
 
 def test_run_lengths_with_one_size_for_each_image():

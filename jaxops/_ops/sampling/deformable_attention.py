@@ -73,19 +73,19 @@ def _level_points(
     return tuple(counts)
 
 
-@functools.partial(jax.jit, static_argnames=("how", "implementation"), inline=True)
+@functools.partial(jax.jit, static_argnames=("sampling", "implementation"), inline=True)
 def _attend(
     value: jax.Array,
     locations: jax.Array,
     weights: jax.Array,
-    how: Sampling,
+    sampling: Sampling,
     implementation: Implementation | None,
 ) -> jax.Array:
     value, locations, weights = meshes.on_one_batch((value, locations, weights), value.ndim - 3)
-    shape = (*locations.shape[: value.ndim - 1], sum(how.level_points))
+    shape = (*locations.shape[: value.ndim - 1], sum(sampling.level_points))
     points, factors = locations.reshape(*shape, 2), weights.reshape(*shape, 1)
     return primitive.sample(
-        points, factors, value, how=how, slopes=(0,), implementation=implementation
+        points, factors, value, sampling=sampling, slopes=(0,), implementation=implementation
     )
 
 
@@ -148,5 +148,5 @@ def deformable_attention(
             f"{_CALLER}: weights must have shape {points.shape[:-1]}, one for each location, "
             f"got {factors.shape}"
         )
-    how = Sampling("unit", level_sizes=sizes, level_points=counts)
-    return _attend(value, points, factors, how, chosen_implementation(_CALLER, implementation))
+    sampling = Sampling("unit", level_sizes=sizes, level_points=counts)
+    return _attend(value, points, factors, sampling, chosen_implementation(_CALLER, implementation))

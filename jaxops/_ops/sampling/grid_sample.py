@@ -73,11 +73,11 @@ def _kept_inside(grid: jax.Array, sides: jax.Array, frame: Frame, reflects: bool
     return jnp.where(is_finite, positions, -4)
 
 
-@functools.partial(jax.jit, static_argnames=("how", "padding", "implementation"), inline=True)
+@functools.partial(jax.jit, static_argnames=("sampling", "padding", "implementation"), inline=True)
 def _sample(
     image: jax.Array,
     grid: jax.Array,
-    how: Sampling,
+    sampling: Sampling,
     padding: SamplePadding,
     implementation: Implementation | None,
 ) -> jax.Array:
@@ -86,13 +86,15 @@ def _sample(
     image, grid = meshes.on_one_batch((image, grid), rank)
     if padding != "zeros":
         sides = lax.broadcast_to_rank(jnp.array(image.shape[rank:-1][::-1], grid.dtype), grid.ndim)
-        grid = _kept_inside(grid, sides, how.frame, padding == "reflection")
-        how = how._replace(frame="pixel centres")
+        grid = _kept_inside(grid, sides, sampling.frame, padding == "reflection")
+        sampling = sampling._replace(frame="pixel centres")
     points = grid.astype(sum_dtype(resampled_dtype(image.dtype)))
     is_lone = grid.ndim == rank + 1  # the primitive needs an axis of points
     points = points[..., None, :] if is_lone else points
-    how = how._replace(point_rank=points.ndim - rank - 1)
-    samples = primitive.sample(points, image, how=how, slopes=(0,), implementation=implementation)
+    sampling = sampling._replace(point_rank=points.ndim - rank - 1)
+    samples = primitive.sample(
+        points, image, sampling=sampling, slopes=(0,), implementation=implementation
+    )
     return samples[..., 0, :] if is_lone else samples
 
 

@@ -45,18 +45,18 @@ def _over_points(
     points: jax.Array,
     factors: Sequence[jax.Array],
     image: Shape,
-    how: Sampling,
+    sampling: Sampling,
     slopes: Sequence[int],
 ) -> tuple[Any, Any]:
     """A scan of `step(carry, corners, factors)` over a head's points."""
-    points, factors = jax.tree.map(how.by_query_and_head, (points, factors))
-    sides, heads = how.sides(image), points.shape[1]
-    first_pixels = how.for_each_point(taps.firsts([math.prod(level) for level in sides]))
+    points, factors = jax.tree.map(sampling.by_query_and_head, (points, factors))
+    sides, heads = sampling.sides(image), points.shape[1]
+    first_pixels = sampling.for_each_point(taps.firsts([math.prod(level) for level in sides]))
 
     def at_point(carry: Any, given: Any) -> tuple[Any, Any]:
         own, own_factors, own_sides, first_pixel = given
-        axes, corners = taps.locate(own, own_sides, how), []
-        for corner in range(1 if how.nearest else 2 ** len(axes)):
+        axes, corners = taps.locate(own, own_sides, sampling), []
+        for corner in range(1 if sampling.nearest else 2 ** len(axes)):
             pixel, is_read = taps.pixel_of(axes, corner)
             rows = jnp.where(is_read, first_pixel + pixel, 0) * heads + lax.iota("int32", heads)
             corners.append(
@@ -65,7 +65,7 @@ def _over_points(
         return step(carry, corners, own_factors)
 
     by_point = jax.tree.map(lambda x: jnp.moveaxis(x, 2, 0), (points, factors))
-    given = *by_point, how.for_each_point(sides), first_pixels
+    given = *by_point, sampling.for_each_point(sides), first_pixels
     if points.shape[2] > 1:
         return lax.scan(at_point, start, given)
     carry, result = at_point(start, jax.tree.map(lambda x: x[0], given))
@@ -82,17 +82,17 @@ def _reader(value: jax.Array, dtype: Any) -> Callable[[_Corner], jax.Array]:
     return read
 
 
-def samples_type(points: Any, value: Any, how: Sampling) -> tuple[Shape, Any]:
-    each_sample = points.shape[: -2 if how.level_sizes else -1]
+def samples_type(points: Any, value: Any, sampling: Sampling) -> tuple[Shape, Any]:
+    each_sample = points.shape[: -2 if sampling.level_sizes else -1]
     return (*each_sample, value.shape[-1]), resampled_dtype(value.dtype)
 
 
 def sample(
-    points: jax.Array, *others: jax.Array, how: Sampling, slopes: Sequence[int]
+    points: jax.Array, *others: jax.Array, sampling: Sampling, slopes: Sequence[int]
 ) -> jax.Array:
     *factors, value = others
-    image, _ = how.image_and_channels(value.shape)
-    shape, dtype = samples_type(points, value, how)
+    image, _ = sampling.image_and_channels(value.shape)
+    shape, dtype = samples_type(points, value, sampling)
     if 0 in (*points.shape, *value.shape):
         return jnp.zeros(shape, dtype)
     read = _reader(value, points.dtype)
@@ -104,8 +104,8 @@ def sample(
         ]
         return sums + _total(terms), None
 
-    sums = how.by_query_and_head(jnp.zeros(shape, points.dtype), has_points=False)
-    sums, _ = _over_points(add, sums, points, factors, image, how, slopes)
+    sums = sampling.by_query_and_head(jnp.zeros(shape, points.dtype), has_points=False)
+    sums, _ = _over_points(add, sums, points, factors, image, sampling, slopes)
     return sums.reshape(shape).astype(dtype)
 
 
@@ -114,13 +114,13 @@ def value_transpose(
     samples: jax.Array,
     *factors: jax.Array,
     image: Shape,
-    how: Sampling,
+    sampling: Sampling,
     slopes: Sequence[int],
 ) -> jax.Array:
-    shape = (*image, *how.image_and_channels(samples.shape)[1])
+    shape = (*image, *sampling.image_and_channels(samples.shape)[1])
     if 0 in (*points.shape, *shape):
         return jnp.zeros(shape, samples.dtype)
-    samples = how.by_query_and_head(samples, has_points=False)
+    samples = sampling.by_query_and_head(samples, has_points=False)
 
     def add(sums: jax.Array, corners: list[_Corner], factors: Any) -> tuple[jax.Array, None]:
         for c in corners:
@@ -129,17 +129,25 @@ def value_transpose(
         return sums, None
 
     sums = jnp.zeros((math.prod(shape[:-1]), shape[-1]), points.dtype)
-    sums, _ = _over_points(add, sums, points, factors, image, how, slopes)
+    sums, _ = _over_points(add, sums, points, factors, image, sampling, slopes)
     return sums.reshape(shape).astype(samples.dtype)
 
 
 def factors_transpose(
-    points: jax.Array, samples: jax.Array, value: jax.Array, *, how: Sampling, slopes: Sequence[int]
+    points: jax.Array,
+    samples: jax.Array,
+    value: jax.Array,
+    *,
+    sampling: Sampling,
+    slopes: Sequence[int],
 ) -> jax.Array:
-    shape, (image, _) = (*points.shape[:-1], len(slopes)), how.image_and_channels(value.shape)
+    shape, (image, _) = (*points.shape[:-1], len(slopes)), sampling.image_and_channels(value.shape)
     if 0 in (*points.shape, *value.shape):
         return jnp.zeros(shape, points.dtype)
-    read, samples = _reader(value, points.dtype), how.by_query_and_head(samples, has_points=False)
+    read, samples = (
+        _reader(value, points.dtype),
+        sampling.by_query_and_head(samples, has_points=False),
+    )
 
     def find(_: None, corners: list[_Corner], factors: Any) -> tuple[None, jax.Array]:
         given = samples.astype(points.dtype)
@@ -152,5 +160,5 @@ def factors_transpose(
         ]
         return None, jnp.stack(terms, -1)
 
-    _, by_point = _over_points(find, None, points, [], image, how, slopes)
+    _, by_point = _over_points(find, None, points, [], image, sampling, slopes)
     return jnp.moveaxis(by_point, 0, 2).reshape(shape)

@@ -35,20 +35,20 @@ MAX_LEVELS, MAX_SIDE = 32, 2**24
 Slopes = tuple[int, ...]
 
 
-def _batch_rank(points: Any, *others: Any, how: Sampling, **params: Any) -> int:
-    return points.ndim - how.point_rank - 1
+def _batch_rank(points: Any, *others: Any, sampling: Sampling, **params: Any) -> int:
+    return points.ndim - sampling.point_rank - 1
 
 
 def _call(
-    target: str, platform: Platform, points: Any, *others: Any, how: Sampling, slopes: Slopes
+    target: str, platform: Platform, points: Any, *others: Any, sampling: Sampling, slopes: Slopes
 ) -> Kernel:
-    if len(how.level_points) > MAX_LEVELS:
+    if len(sampling.level_points) > MAX_LEVELS:
         return NoKernel(f"more than {MAX_LEVELS} levels")
     attributes = {
-        "frame": get_args(taps.Frame).index(how.frame),
-        "nearest": how.nearest,
-        "level_sizes": sum(how.level_sizes, ()) if how.level_sizes else -1,
-        "level_points": how.level_points,
+        "frame": get_args(taps.Frame).index(sampling.frame),
+        "nearest": sampling.nearest,
+        "level_sizes": sum(sampling.level_sizes, ()) if sampling.level_sizes else -1,
+        "level_points": sampling.level_points,
         "slopes": slopes,
     }
     return CustomCall(target, attributes)
@@ -60,17 +60,19 @@ def _value_call(
     samples: Any,
     *factors: Any,
     image: Shape,
-    how: Sampling,
+    sampling: Sampling,
     slopes: Slopes,
 ) -> Kernel:
-    call = _call("jaxops_sample_value_transpose_v1", platform, points, how=how, slopes=slopes)
+    call = _call(
+        "jaxops_sample_value_transpose_v1", platform, points, sampling=sampling, slopes=slopes
+    )
     if isinstance(call, NoKernel):
         return call
-    rank = _batch_rank(points, how=how)
+    rank = _batch_rank(points, sampling=sampling)
     queries_and_points = list(points.shape[rank:-1])
-    heads = queries_and_points.pop(1) if how.level_sizes else 1
+    heads = queries_and_points.pop(1) if sampling.level_sizes else 1
     per_head = math.prod(queries_and_points)
-    cells = sum(math.prod(side + 1 for side in level) for level in how.sides(image))
+    cells = sum(math.prod(side + 1 for side in level) for level in sampling.sides(image))
     if any(isinstance(n, int) and n >= 2**31 - 1 for n in (heads * per_head, heads * cells)):
         return NoKernel("2**31 points or cells in one image")
     if platform == "cpu":
@@ -93,7 +95,9 @@ _define = functools.partial(
 # The operands are points, the factors if there are any, and the value.
 sample = _define(
     "sample",
-    result=lambda points, *others, how, slopes: lax_forms.samples_type(points, others[-1], how),
+    result=lambda points, *others, sampling, slopes: lax_forms.samples_type(
+        points, others[-1], sampling
+    ),
     lax_form=lax_forms.sample,
     custom_call=functools.partial(_call, "jaxops_sample_v1"),
 )
@@ -101,8 +105,12 @@ sample = _define(
 # Points, samples, and the factors if there are any.
 value_transpose = _define(
     "sample_value_transpose",
-    result=lambda points, samples, *factors, image, how, slopes: (
-        (*points.shape[: -how.point_rank - 1], *image, *how.image_and_channels(samples.shape)[1]),
+    result=lambda points, samples, *factors, image, sampling, slopes: (
+        (
+            *points.shape[: -sampling.point_rank - 1],
+            *image,
+            *sampling.image_and_channels(samples.shape)[1],
+        ),
         samples.dtype,
     ),
     lax_form=lax_forms.value_transpose,
@@ -112,7 +120,7 @@ value_transpose = _define(
 # Points, samples and the value.
 factors_transpose = _define(
     "sample_factors_transpose",
-    result=lambda points, samples, value, how, slopes: (
+    result=lambda points, samples, value, sampling, slopes: (
         (*points.shape[:-1], len(slopes)),
         points.dtype,
     ),
@@ -120,17 +128,19 @@ factors_transpose = _define(
     custom_call=functools.partial(_call, "jaxops_sample_factors_transpose_v1"),
 )
 
-sample.def_items(-1)
-factors_transpose.def_items(-1)
+sample.def_items(items=slice(-1), shared=slice(-1, None))
+factors_transpose.def_items(items=slice(-1), shared=slice(-1, None))
 
 
-def _image_of(points: Any, value: Any, how: Sampling) -> Shape:
-    return how.image_and_channels(type_of(value).shape[_batch_rank(type_of(points), how=how) :])[0]
+def _image_of(points: Any, value: Any, sampling: Sampling) -> Shape:
+    return sampling.image_and_channels(
+        type_of(value).shape[_batch_rank(type_of(points), sampling=sampling) :]
+    )[0]
 
 
-def _moves(points_dot: Any, slopes: Slopes, how: Sampling) -> list[tuple[int, int, int]]:
+def _moves(points_dot: Any, slopes: Slopes, sampling: Sampling) -> list[tuple[int, int, int]]:
     """Each term and axis along which it changes, with the slope that says by how much."""
-    if is_zero(points_dot) or how.nearest:
+    if is_zero(points_dot) or sampling.nearest:
         return []
     axes = range(points_dot.shape[-1])
     pairs = (
@@ -145,11 +155,11 @@ def _where_finite(points: jax.Array, x: jax.Array) -> jax.Array:
 
 
 def _factors_tangent(
-    primals: Sequence[Any], tangents: Sequence[Any], slopes: Slopes, how: Sampling
+    primals: Sequence[Any], tangents: Sequence[Any], slopes: Slopes, sampling: Sampling
 ) -> tuple[jax.Array, Slopes] | None:
     """One set of factors and slopes for the change of both the points and the factors, if any."""
     (points, *factors), (points_dot, *factors_dot) = primals, tangents
-    moves = _moves(points_dot, slopes, how)
+    moves = _moves(points_dot, slopes, sampling)
     if not factors:
         return (points_dot, tuple(slope for _, _, slope in moves)) if moves else None
     if not moves:
@@ -173,7 +183,7 @@ def _sample_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) -
     (points, *factors, value), terms = primals, []
     if not is_zero(tangents[-1]):
         terms.append(sample(points, *factors, tangents[-1], slopes=slopes, **params))
-    if moved := _factors_tangent(primals[:-1], tangents[:-1], slopes, params["how"]):
+    if moved := _factors_tangent(primals[:-1], tangents[:-1], slopes, params["sampling"]):
         terms.append(sample(points, moved[0], value, slopes=moved[1], **params))
     return _with_total(sample(*primals, slopes=slopes, **params), terms)
 
@@ -185,7 +195,7 @@ def _value_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) ->
     if not is_zero(samples_dot):
         terms.append(value_transpose(points, samples_dot, *factors, slopes=slopes, **params))
     changes = (points, *factors), (points_dot, *factors_dot)
-    if moved := _factors_tangent(*changes, slopes, params["how"]):
+    if moved := _factors_tangent(*changes, slopes, params["sampling"]):
         terms.append(value_transpose(points, samples, moved[0], slopes=moved[1], **params))
     return _with_total(value_transpose(*primals, slopes=slopes, **params), terms)
 
@@ -198,7 +208,7 @@ def _factors_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) 
         terms.append(factors_transpose(points, samples_dot, value, slopes=slopes, **params))
     if not is_zero(value_dot):
         terms.append(factors_transpose(points, samples, value_dot, slopes=slopes, **params))
-    if moves := _moves(points_dot, slopes, params["how"]):
+    if moves := _moves(points_dot, slopes, params["sampling"]):
         higher = tuple(dict.fromkeys(slope for _, _, slope in moves))
         rates = factors_transpose(*primals, slopes=higher, **params)
         steps = jnp.unstack(_where_finite(points, points_dot), axis=-1)
@@ -215,7 +225,7 @@ def _sample_transpose(cotangent: jax.Array, points: Any, *others: Any, **params:
     if not is_linear(value):
         return None, factors_transpose(points, cotangent, value, **params), None
     sums = value_transpose(
-        points, cotangent, *factors, image=_image_of(points, value, params["how"]), **params
+        points, cotangent, *factors, image=_image_of(points, value, params["sampling"]), **params
     )
     return *[None] * len(others), sums
 
@@ -235,5 +245,5 @@ def _factors_transpose(
 ) -> Any:
     if is_linear(samples):
         return None, sample(points, cotangent, value, **params), None
-    image = _image_of(points, value, params["how"])
+    image = _image_of(points, value, params["sampling"])
     return None, None, value_transpose(points, samples, cotangent, image=image, **params)

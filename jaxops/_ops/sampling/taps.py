@@ -68,17 +68,17 @@ class Axis(NamedTuple):
     side: jax.Array
 
 
-def locate(points: jax.Array, sides: jax.Array, how: Sampling) -> list[Axis]:
+def locate(points: jax.Array, sides: jax.Array, sampling: Sampling) -> list[Axis]:
     """`sides` is int32, and broadcasts against `points`."""
     axes = []
     for axis in range(points.shape[-1]):
         side = sides[..., axis].astype(points.dtype)
-        scale, before, after = scale_and_shifts(how.frame, side)
+        scale, before, after = scale_and_shifts(sampling.frame, side)
         scaled = (points[..., axis] + before) * scale
         # A NaN lands outside the image. The clamp also keeps the product and the sum from fusing.
         position = jnp.minimum(jnp.where(scaled > -4, scaled, -4), side + 4) - after
-        near = jnp.round(position) if how.nearest else jnp.floor(position)
-        fraction = jnp.zeros_like(near) if how.nearest else position - near
+        near = jnp.round(position) if sampling.nearest else jnp.floor(position)
+        fraction = jnp.zeros_like(near) if sampling.nearest else position - near
         axes.append(Axis(near.astype("int32"), fraction, scale, sides[..., axis]))
     return axes
 

@@ -22,9 +22,10 @@ from jax import lax
 from jaxops._core.arithmetic import divide
 from jaxops._core.batching import over_batch
 from jaxops._core.elements import for_gathering
+from jaxops._ops.detection.roi_align.block_sizes import block_sizes, static
 
-# The elements in a chunk of the whole batch, and the least that one image of it is given.
-CHUNK_ELEMENTS, _LEAST_CHUNK_ELEMENTS = 2**19, 2**14
+# `kMaxSamplingRatio` in the plan.
+MAX_SAMPLING_RATIO = 256
 
 _IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -37,46 +38,23 @@ def _scaled(x: jax.Array, factor: jax.Array, divisor: jax.Array) -> jax.Array:
     return divide(jnp.where(is_exact, product, factor), divisor) * jnp.where(is_exact, 1, x)
 
 
-class _Layout(NamedTuple):
-    slots: tuple[int, int]  # of a block, across and down
-    chunk: int  # in blocks
+class _Axes(NamedTuple):
+    """Each box's samples on x and y, as floats. `RoiAxis` in `plans/roi_align.h` is the twin."""
 
-
-def _static(size: Any, guess: int) -> int:
-    return size if isinstance(size, int) else guess
-
-
-def _even_part(total: int, most: int) -> int:
-    return -(-total // -(-total // max(most, 1)))
-
-
-def _layout(pooled_shape: Any, sizes: Sequence[Any], ratio: int) -> _Layout:
-    *batch, n, rows, columns, channels = pooled_shape
-    images, n = math.prod(_static(size, 8) for size in batch), _static(n, 256)
-    # Finding a slot's samples costs about as much as 8 channels do.
-    room = max(CHUNK_ELEMENTS // images, _LEAST_CHUNK_ELEMENTS) // (_static(channels, 256) + 8)
-    down = _even_part(rows, max(math.isqrt(room), room // columns))
-    across = _even_part(columns, room // down)
-    chunk = max(room // (down * across), 1)
-
-    def blocks_along(axis: int, bins: int, slots: int) -> int:
-        side = max(_static(size[axis], 2**24) for size in sizes)
-        return -(-bins * -(-(ratio or max(side // bins, 1)) // 2) // slots)
-
-    # Unused blocks cost as much as used ones. A few boxes get only a small chunk, in case they are
-    # small, but more than a block each, in case they cover the map.
-    least = n * (-(-rows // down)) * (-(-columns // across))
-    most = n * blocks_along(-2, rows, down) * blocks_along(-1, columns, across)
-    # That small chunk's 16 taps for each slot stay under a quarter of the maps' pixels.
-    pixels = sum(math.prod(_static(side, 2**12) for side in size) for size in sizes)
-    small = min(chunk // 8, pixels // (64 * across * down))
-    return _Layout((across, down), min(chunk, max(least, min(most, small))))
+    start: jax.Array
+    length: jax.Array
+    size: jax.Array  # of the map
+    per_bin: jax.Array  # samples
+    first: jax.Array  # of the samples that fall on the map
+    last: jax.Array
+    first_bin: jax.Array  # of the bins that have such a sample
+    used_bins: jax.Array
+    blocks: jax.Array
 
 
 def _axes(
     regions: jax.Array, size: jax.Array, bins: jax.Array, slots: jax.Array, ratio: int
-) -> jax.Array:
-    """The fields that `_slots` reads, stacked. `RoiAxis` in `plans/roi_align.h` is the twin."""
+) -> _Axes:
     start, length = regions[..., :2], regions[..., 2:]
     per_bin = jnp.full_like(length, ratio)
     if not ratio:
@@ -93,10 +71,12 @@ def _axes(
         jnp.minimum(jnp.floor(divide(k, per_bin)), bins - 1) for k in (first, last)
     )
     used = last_bin - first_bin + 1
-    most = jnp.minimum(jnp.minimum(per_bin, last - first + 1), 2 * size + 256)
+    # Adaptive samples of one bin are over half a pixel apart. So this bounds those on the map, even
+    # for a box so large that `first` and `last` are rounded.
+    most = jnp.minimum(jnp.minimum(per_bin, last - first + 1), 2 * size + MAX_SAMPLING_RATIO)
     is_read = (first <= last) & (size > 0) & jnp.isfinite(start) & jnp.isfinite(length)
     blocks = jnp.where(is_read, jnp.ceil(divide(used * jnp.ceil(most / 2) - 0.5, slots)), 0)
-    return jnp.stack([start, length, size, per_bin, first, last, first_bin, used, blocks], -2)
+    return _Axes(start, length, size, per_bin, first, last, first_bin, used, blocks)
 
 
 class _Slots(NamedTuple):
@@ -107,23 +87,25 @@ class _Slots(NamedTuple):
     weights: jax.Array  # [chunk, slots, taps]
 
 
-def _slots(axes: jax.Array, block: jax.Array, sides: Any, slots: Any, ratio: int) -> list[_Slots]:
-    """Columns and rows. `axes` is `[chunk, fields, 2]`, and `block` is -1 for none."""
-    start, length, size, per_bin, first, last, first_bin, used, blocks = (
-        field[:, None, None] for field in jnp.unstack(axes, axis=1)
-    )
+def _slots(axes: _Axes, block: jax.Array, sides: Any, slots: Any, ratio: int) -> list[_Slots]:
+    """Columns and rows. Each of `axes` is `[chunk, 2]`, and `block` is -1 for none."""
+    axes = _Axes(*(field[:, None, None] for field in axes))
+    per_bin = axes.per_bin
     bins, block = jnp.array(sides, "int32"), block[:, None, None, None]
     shape = (1, max(slots), 2 if ratio == 1 else 4, 2)
     slot, tap, axis = (lax.broadcasted_iota("int32", shape, a) for a in (1, 2, 3))
-    across, used = (jnp.maximum(count.astype("int32"), 1) for count in (blocks[..., :1], used))
+    across, used = (
+        jnp.maximum(count.astype("int32"), 1) for count in (axes.blocks[..., :1], axes.used_bins)
+    )
     slot += jnp.where(axis == 0, lax.rem(block, across), lax.div(block, across)) * jnp.array(
         slots, "int32"
     )
-    own = jnp.clip(first_bin.astype("int32") + lax.rem(slot, used), 0, bins - 1)
+    own = jnp.clip(axes.first_bin.astype("int32") + lax.rem(slot, used), 0, bins - 1)
     sample = 2 * lax.div(slot, used) + (tap >> 1)
-    low = jnp.maximum(own * per_bin, first)
-    count = jnp.minimum(own * per_bin + (per_bin - 1), last) - low + 1
-    position = jnp.clip(start + _scaled(low + sample + 0.5, length, per_bin * bins), 0, size - 1)
+    low = jnp.maximum(own * per_bin, axes.first)
+    count = jnp.minimum(own * per_bin + (per_bin - 1), axes.last) - low + 1
+    offset = _scaled(low + sample + 0.5, axes.length, per_bin * bins)
+    position = jnp.clip(axes.start + offset, 0, axes.size - 1)
     past = position - jnp.floor(position)
     pixels = jnp.where(tap & 1, jnp.ceil(position), position).astype("int32")
     weights = divide(jnp.where(tap & 1, past, 1 - past), per_bin)
@@ -149,7 +131,8 @@ class _Chunk(NamedTuple):
 def _first_above(ends: jax.Array, wanted: jax.Array) -> jax.Array:
     """The first place in `ends` that exceeds each number, or else the last. `jnp.searchsorted`
     cannot bisect an axis of symbolic size."""
-    n, last = _static(ends.size, 2**30), jnp.asarray(ends.size - 1, "int32")
+    n, last = static(ends.size, 2**30), jnp.asarray(ends.size - 1, "int32")
+    # Comparing all pairs needs no loop, and is quicker while they are few.
     if n <= min(1024, 2**20 // wanted.size):
         return jnp.minimum(jnp.searchsorted(ends, wanted, "right", method="compare_all"), last)
 
@@ -192,27 +175,29 @@ def _over_chunks(
 ) -> Any:
     """Calls `add(sums, level, chunk)`, where the chunk has the batch axes."""
     *batch, _, rows, columns, _ = pooled_shape
-    slots, chunk = _layout(pooled_shape, sizes, ratio)
+    slots, chunk = block_sizes(pooled_shape, sizes, ratio)
     levels, maps, sides = _read_sources(sources, regions.ndim, sizes)
     size, bins, room = (jnp.asarray(xy, regions.dtype) for xy in (sides, (columns, rows), slots))
     axes = _axes(regions, size, bins, room, ratio)
-    blocks = axes[..., -1, :].astype("int32").prod(-1, "int32")
+    blocks = axes.blocks.astype("int32").prod(-1, "int32")
+    table = jnp.stack(axes, -2)  # so that one gather finds all the fields
     every_level = lax.broadcasted_iota("int32", (len(sizes), *levels.shape), 0)
     ends = jnp.cumsum(jnp.where(levels == every_level, blocks, 0), -1, "int32")
     chunks = (ends.max(range(1, ends.ndim)) + chunk - 1) // chunk
 
-    def find(first: jax.Array, ends: jax.Array, axes: jax.Array, maps: jax.Array) -> _Chunk:
+    def find(first: jax.Array, ends: jax.Array, table: jax.Array, maps: jax.Array) -> _Chunk:
         wanted = first + lax.iota("int32", chunk)
         boxes = _first_above(ends, wanted)
         block = ends.at[boxes].get(**_IN_BOUNDS) - 1 - wanted
-        own_axes, own_maps = (x.at[boxes].get(**_IN_BOUNDS) for x in (axes, maps))
+        fields, own_maps = (x.at[boxes].get(**_IN_BOUNDS) for x in (table, maps))
+        own_axes = _Axes(*jnp.unstack(fields, axis=1))
         return _Chunk(boxes, own_maps, *_slots(own_axes, block, (columns, rows), slots, ratio))
 
     def add_chunk(state: Any) -> Any:
         done, sums = state
         level = lax.argmax(done < chunks, 0, "int32")
         found = over_batch(functools.partial(find, done[level] * chunk), len(batch))(
-            ends[level], axes, maps
+            ends[level], table, maps
         )
         return done + (lax.iota("int32", len(sizes)) == level), add(sums, level, found)
 
@@ -287,7 +272,7 @@ def pool(
     )
 
 
-def spread(
+def pool_transpose(
     pooled: jax.Array, regions: jax.Array, sources: jax.Array, sizes: Sequence[Any], ratio: int
 ) -> list[jax.Array]:
     """The maps, of `sizes` and in the regions' dtype."""

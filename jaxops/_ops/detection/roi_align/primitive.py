@@ -20,7 +20,7 @@ from jaxops._core.elements import resampled_dtype
 from jaxops._core.op import Op, Shape, is_linear, type_of
 from jaxops._ops.detection.roi_align import blocks
 
-MAX_LEVELS, MAX_SAMPLING_RATIO, MAX_SIDE = 32, 256, 2**24
+MAX_LEVELS, MAX_SAMPLING_RATIO, MAX_SIDE = 32, blocks.MAX_SAMPLING_RATIO, 2**24
 
 Sides = tuple[int, int]
 
@@ -42,7 +42,7 @@ def _map_types(
     return [((*regions.shape[:-2], *size, pooled.shape[-1]), pooled.dtype) for size in sizes]
 
 
-def _spread_lax(
+def _transpose_lax(
     regions: jax.Array,
     sources: jax.Array,
     pooled: jax.Array,
@@ -50,7 +50,7 @@ def _spread_lax(
     sizes: Sequence[Shape],
     sampling_ratio: int,
 ) -> list[jax.Array]:
-    maps = blocks.spread(pooled, regions, sources, sizes, sampling_ratio)
+    maps = blocks.pool_transpose(pooled, regions, sources, sizes, sampling_ratio)
     return [sums.astype(pooled.dtype) for sums in maps]
 
 
@@ -105,7 +105,7 @@ roi_align_transpose = Op(
     "roi_align_transpose",
     result=_map_types,
     batch_rank=_batch_rank,
-    lax_form=_spread_lax,
+    lax_form=_transpose_lax,
     custom_call=_transpose_call,
     multiple_results=True,
     keeps_weak_type=False,
@@ -113,7 +113,7 @@ roi_align_transpose = Op(
 
 
 roi_align.def_linear(slice(2, None))
-roi_align.def_items(2)
+roi_align.def_items(items=slice(2), shared=slice(2, None))
 roi_align_transpose.def_linear(2)
 
 
@@ -127,7 +127,7 @@ def _pool_transpose(
 
 
 @roi_align_transpose.def_transpose
-def _spread_transpose(
+def _transpose_transpose(
     cotangents: Sequence[jax.Array],
     regions: Any,
     sources: Any,

@@ -64,7 +64,7 @@ def crop_windows(
         masks,
         _arguments.windows(caller, windows, instances),
         layout=layout,
-        implementation=chosen_implementation(caller, implementation, masks),
+        implementation=chosen_implementation(caller, implementation),
     )
 
 
@@ -111,5 +111,5 @@ def crop(
         masks,
         windows,
         layout="HWN",
-        implementation=chosen_implementation("crop", implementation, masks),
+        implementation=chosen_implementation("crop", implementation),
     )

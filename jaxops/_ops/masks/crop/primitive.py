@@ -30,6 +30,7 @@ crop_windows = Op(
     batch_rank=lambda masks, windows, layout: windows.ndim - 2,
     lax_form=crop_lax,
     custom_call=_crop_call,
+    only_copies=True,
 )
 crop_windows.def_linear(0)
 

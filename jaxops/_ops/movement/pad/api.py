@@ -101,7 +101,7 @@ def _pad(
     value: ArrayLike,
     implementation: Implementation | None,
 ) -> jax.Array:
-    implementation = chosen_implementation(caller, implementation, x)
+    implementation = chosen_implementation(caller, implementation)
     fill = _arguments.fill(caller, value, x.dtype) if mode == "constant" else None
     return _check_and_bind(x, fill, caller, tuple(pairs), mode, implementation)
 

@@ -68,6 +68,7 @@ constant_pad = Op(
     batch_rank=pad_batch_rank,
     lax_form=_constant_pad_lax,
     custom_call=_constant_pad_call,
+    only_copies=True,
 )
 constant_pad.def_linear(0, 1)
 

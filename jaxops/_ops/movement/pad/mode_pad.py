@@ -200,6 +200,7 @@ mode_pad: Op = Op(
     batch_rank=pad_batch_rank,
     lax_form=_mode_pad_lax,
     custom_call=_mode_pad_call,
+    only_copies=True,
 )
 mode_pad.def_linear(0)
 mode_pad.def_transpose(lambda cotangent, x, **params: [mode_pad_transpose(cotangent, **params)])
@@ -210,6 +211,7 @@ mode_pad_transpose: Op = Op(
     batch_rank=pad_batch_rank,
     lax_form=_mode_pad_transpose_lax,
     custom_call=_mode_pad_transpose_call,
+    only_copies=True,
 )
 mode_pad_transpose.def_linear(0)
 mode_pad_transpose.def_transpose(lambda cotangent, terms, **params: [mode_pad(cotangent, **params)])

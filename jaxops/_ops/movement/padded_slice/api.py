@@ -142,7 +142,7 @@ def padded_slice(
             f"and {len(axes)}"
         )
     fill = _arguments.fill(_CALLER, value if mode == "constant" else 0, x.dtype)
-    implementation = chosen_implementation(_CALLER, implementation, x)
+    implementation = chosen_implementation(_CALLER, implementation)
     if not axes:
         return x
     # Host integers are reduced exactly here, before JAX would narrow them to 32 bits.

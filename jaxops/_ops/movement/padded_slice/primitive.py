@@ -136,6 +136,7 @@ padded_slice = Op(
     batch_rank=_batch_rank,
     lax_form=_padded_slice_lax,
     custom_call=_padded_slice_call,
+    only_copies=True,
 )
 padded_slice.def_linear(0, -1)
 

@@ -129,7 +129,7 @@ def strided_slice(
         [1.] [1. 1. 1.]
     """
     caller = "strided_slice"
-    implementation = chosen_implementation(caller, implementation, x)
+    implementation = chosen_implementation(caller, implementation)
     if isinstance(x, (list, tuple)):
         if _arguments.integers(caller, "axes", axes) != [0]:
             raise ValueError(f"{caller}: a list of arrays is sliced with axes=[0], got {axes}")
@@ -184,7 +184,7 @@ def slice(
     if len(bounds) > x.ndim:
         raise ValueError(f"slice: there must be at most {x.ndim} slices, got {len(bounds)}")
     return _take(
-        x, _selection("slice", x.shape, bounds), chosen_implementation("slice", implementation, x)
+        x, _selection("slice", x.shape, bounds), chosen_implementation("slice", implementation)
     )
 
 
@@ -237,7 +237,7 @@ def slice_update(
         raise ValueError(
             f"{caller}: value must broadcast to the slice's shape {shape}, got {given.shape}"
         )
-    implementation = chosen_implementation(caller, implementation, x, given)
+    implementation = chosen_implementation(caller, implementation)
     if 0 in shape:
         return x  # a call that launches nothing would leave a CUDA graph empty
     if x.ndim == 0:

@@ -52,6 +52,7 @@ slice_update = Op(
     batch_rank=slice_batch_rank,
     lax_form=_slice_update_lax,
     custom_call=_slice_update_call,
+    only_copies=True,
 )
 slice_update.def_linear(0, 1)
 

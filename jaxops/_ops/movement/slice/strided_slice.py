@@ -96,6 +96,7 @@ strided_slice = Op(
     batch_rank=slice_batch_rank,
     lax_form=_slice_lax,
     custom_call=_slice_call,
+    only_copies=True,
 )
 strided_slice.def_linear(0)
 strided_slice.def_transpose(
@@ -108,6 +109,7 @@ strided_slice_transpose: Op = Op(
     batch_rank=slice_batch_rank,
     lax_form=unslice_lax,
     custom_call=_unslice_call,
+    only_copies=True,
 )
 strided_slice_transpose.def_linear(0)
 strided_slice_transpose.def_transpose(
