@@ -21,7 +21,7 @@ MAX_PIXELS, MAX_OUTLINE = 2**29 - 1, 4_000_000
 
 
 class CocoError(ValueError):
-    """Names the file, and the record and field at fault or the kind of file that it is."""
+    """Names the file, and the record and field at fault."""
 
 
 @dataclasses.dataclass
@@ -117,30 +117,14 @@ def read(path: pathlib.Path) -> list[Image]:
 def _load(path: pathlib.Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise CocoError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        reason: str | None = f"it is not JSON in Unicode ({error})"
-    else:
-        reason = _other_kind(content)
-    if reason:
-        raise CocoError(f"{path} is not a COCO annotation file of instances: {reason}")
-    return content
-
-
-def _other_kind(content: Any) -> str | None:
-    if isinstance(content, list):
-        return "it is a list, as a results file is, and so lacks the images' sizes"
+    except (OSError, ValueError, RecursionError) as error:
+        raise CocoError(f"cannot read {path} as JSON: {error}") from None
     for name in ("images", "annotations"):
-        if not isinstance(content, dict) or not isinstance(content.get(name), list):
-            return f'it has no list of "{name}"'
-        if not content[name]:
-            return f"it has no {name}"
-    first = content["annotations"][0]
-    for field, kind in (("segments_info", "panoptic"), ("caption", "captions")):
-        if isinstance(first, dict) and field in first and "bbox" not in first:
-            return f"it is a {kind} file"
-    return None
+        if not (
+            isinstance(content, dict) and isinstance(content.get(name), list) and content[name]
+        ):
+            raise CocoError(f'{path} is not a COCO annotation file: it lists no "{name}"')
+    return content
 
 
 @contextlib.contextmanager

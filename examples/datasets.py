@@ -1,7 +1,6 @@
 """Training and held-out images for `train_masks`: crops of the coins, or a COCO data set."""
 
 import dataclasses
-import os
 import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -124,39 +123,22 @@ def coins() -> Dataset:
     return Dataset([1], [crop(key, 0, DIVIDE, key % 4) for key in range(48, 448)], held_out)
 
 
-def _to_eight_bits(image: Image.Image, path: pathlib.Path) -> Image.Image:
-    """Scales a grey image of wide integers or of floats, which `convert` would clip at 255."""
-    values, white = np.asarray(image, float), 1 if image.mode == "F" else 2**16 - 1
-    low, high = values.min(), values.max()
-    if not 0 <= low <= high <= white:
-        raise coco.CocoError(
-            f"{path} is an image of mode {image.mode} with values from {low:g} to {high:g}. "
-            f"They must lie from 0 to {white}"
-        )
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
-
-
 def _open(record: coco.Image, folder: pathlib.Path) -> Image.Image:
     if not record.file_name:
         raise coco.CocoError(f"image {record.id!r} has no file_name")
-    path = folder / record.file_name
-    if "\\" in record.file_name and not os.path.lexists(path):  # it was written on Windows
-        path = folder / record.file_name.replace("\\", "/")
+    path = folder / pathlib.PureWindowsPath(record.file_name).as_posix()  # either kind of slash
     try:
         with Image.open(path) as file:
-            # Labelling tools differ on whether they obey a photograph's orientation tag.
             image = ImageOps.exif_transpose(file)
-            if image.size[::-1] != record.size:
-                image = file.copy()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise coco.CocoError(f"cannot read the image {path}: {reason}") from None
+        raise coco.CocoError(f"cannot read the image {path}: {error}") from None
     if image.size[::-1] != record.size:
         raise coco.CocoError(
-            f"{path} has height and width {image.size[::-1]}, and its annotation says {record.size}"
+            f"{path} has height and width {image.size[::-1]} when it is turned as its orientation "
+            f"tag says, and its annotation says {record.size}"
         )
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image, path)
+    if image.mode.startswith(("I", "F")):  # `convert` would clip its values at 255
+        raise coco.CocoError(f"{path} has more than 8 bits for a grey. Convert it to 8 bits")
     return image.convert("RGBA").convert("RGB")  # a palette may hold transparency
 
 
@@ -177,11 +159,6 @@ def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
         raise coco.CocoError(
             f"{path} needs two images with an instance that is not a crowd: one to train on, "
             "and one to hold out"
-        )
-    if max(sample.pixels.max() for sample in samples) <= 16:
-        raise coco.CocoError(
-            f"every image of {path} is nearly black. If they use few of their 16 bits, "
-            "scale them so that white is 65535"
         )
     samples = [samples[i] for i in np.random.default_rng(0).permutation(len(samples))]
     samples.sort(key=lambda sample: len(sample.boxes) == 0)  # so that both parts get instances
