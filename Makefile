@@ -5,7 +5,7 @@ ARGS ?=
 # Without a GPU, only the targets that check the CUDA build wait for one.
 ifeq ($(origin JAXOPS_CUDA),undefined)
 export JAXOPS_CUDA := $(if $(shell command -v nvidia-smi),AUTO,OFF)
-test-all test-versions test-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
+test-all test-cuda-build test-versions test-gpu-compiler test-install wheel: JAXOPS_CUDA := AUTO
 endif
 
 # A first look needs only the instruction set of this machine, which is a third of the build.
@@ -20,9 +20,9 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(BIN)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
-.PHONY: demo train test test-all test-gpu-division bench lint format package develop host-cuda counted-cuda sanitize \
-	race-check clang-check mac-check nvcc-check wheel test-versions \
-	test-gpu-compiler test-install gpu-check gpu-bench
+.PHONY: demo train test test-all test-gpu-division test-cuda-build bench lint format package develop \
+	host-cuda counted-cuda sanitize race-check clang-check mac-check nvcc-check wheel test-versions \
+	test-gpu-compiler test-install release-check gpu-check gpu-bench
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -31,20 +31,26 @@ train: package .venv/.train
 	$(BIN)/python -m examples.train $(ARGS)
 
 # The tests' programs are so small that LLVM's optimiser would take longer than running them.
-UNOPTIMISED := --xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false
+UNOPTIMISED = XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false $$XLA_FLAGS"
 test: package host-cuda .venv/.test
-	XLA_FLAGS="$(UNOPTIMISED) $$XLA_FLAGS" $(PYTEST) --quick $(ARGS)
+	$(UNOPTIMISED) $(PYTEST) --quick $(ARGS)
 
 EXTRAS := $(addprefix .venv/.,test sass demo train bench)
-test-all: package host-cuda counted-cuda $(EXTRAS)
-	$(PYTEST) $(ARGS)
+# The contracts' programs are the smallest, and the families test the same lax forms optimised.
+test-all: package host-cuda $(EXTRAS)
+	$(PYTEST) --ignore tests/contracts $(ARGS)
+	$(UNOPTIMISED) $(PYTEST) tests/contracts $(ARGS)
 
 DIVIDING = tests/detection tests/masks/test_decode.py tests/masks/test_paste.py
 # The kernels divide for themselves, so only what XLA compiles is run again.
 test-gpu-division: package host-cuda .venv/.test
-	$(PYTEST) --quick --gpu-division -k 'not ffi and not cuda_on_host' $(DIVIDING) $(ARGS)
+	$(UNOPTIMISED) $(PYTEST) --quick --gpu-division -m 'not kernel' tests/core/test_division.py $(DIVIDING) $(ARGS)
 
-bench: package counted-cuda .venv/.bench .venv/.train
+# The budgets of the benchmarks' workloads are exhaustive, and need the benchmarks' peers.
+test-cuda-build: package counted-cuda .venv/.test .venv/.sass $(if $(findstring --quick,$(ARGS)),,.venv/.bench)
+	$(PYTEST) tests/cuda_build $(ARGS)
+
+bench: package .venv/.bench .venv/.train
 	$(BIN)/python -m benchmarks $(ARGS)
 
 NATIVE_SOURCES = $(shell find xla_ffi -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
@@ -85,11 +91,12 @@ counted-cuda: .venv/.tools
 	$(call build_testing,host,host,,cuda_counted)
 
 CASES ?= 6000
+SANITIZED_CPU ?= ALL
 EMULATE_AVX512 ?= $(if $(shell grep -s avx512vl /proc/cpuinfo),OFF,$(if $(filter x86_64,$(shell uname -m)),ON,OFF))
 sanitize: race-check
 	$(call build_testing,thread,thread)
 	setarch --addr-no-randomize build/testing-thread/parallel_check
-	$(call build_testing,address,address,-DJAXOPS_EMULATE_AVX512=$(EMULATE_AVX512))
+	$(call build_testing,address,address,-DJAXOPS_CPU=$(SANITIZED_CPU) -DJAXOPS_EMULATE_AVX512=$(EMULATE_AVX512))
 	printf '%s\n' 0 $$(($(CASES) / 2)) | xargs -P 2 -n 1 build/testing-address/kernel_check $$(($(CASES) / 2))
 
 race-check: .venv/.tools
@@ -120,16 +127,20 @@ wheel: .venv/.wheel
 	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build/wheel --config-settings=build-dir=build/wheel .
 	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
 
-# The wheel on several JAX releases. PYTHON must be 3.12 or later.
-JAX ?= 0.10.1 0.10.2 0.11.2 newest
+# The wheel on the JAX releases after that of .venv. PYTHON must be 3.12 or later. A release can
+# break a rule or a lowering, but not the source of a CUDA kernel.
+JAX ?= 0.10.2 0.11.2 newest
 test-versions: wheel host-cuda
-	scripts/test-versions suite "$(PYTHON)" "$(JAX)" $(ARGS)
+	$(UNOPTIMISED) scripts/test-versions suite "$(PYTHON)" "$(JAX)" --quick -m 'not cuda_on_host' $(ARGS)
 
 test-gpu-compiler: wheel host-cuda
 	scripts/test-versions gpu-compiler "$(PYTHON)" "$(filter-out 0.10.%,$(JAX))" $(ARGS)
 
 test-install: wheel
 	scripts/test-install "$(PYTHON)" $(ARGS)
+
+release-check:
+	scripts/release-check
 
 gpu-check gpu-bench:
 	$(PYTHON) scripts/gpu_check.py $(@:gpu-%=%) $(ARGS)

@@ -83,13 +83,6 @@ def _with_huge_pages_for(who: str, out: pathlib.Path) -> list[report.Row]:
     return [row for suite in tables.LARGE_RESULTS for row in results[suite]]
 
 
-def _cuda_work(out: pathlib.Path) -> list[report.Row]:
-    """In a process of its own, since the counted kernels run on the host even if there is a GPU."""
-    command = [sys.executable, "-m", "benchmarks.cuda_work", str(out / "cuda_work.json")]
-    subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True)
-    return json.loads((out / "cuda_work.json").read_text())
-
-
 def _measured(
     suite: str, workloads: Iterable[timing.Workload], seconds: float
 ) -> Iterator[report.Row | str]:
@@ -148,7 +141,6 @@ def main() -> None:
             print(f"\n{tables.TABLES[name](results)}", flush=True)
     if is_whole and not options.headline:
         keep("training", training.rows(options.out))
-        keep("cuda work", _cuda_work(options.out))
     print(f"Written to {options.out}")
 
 

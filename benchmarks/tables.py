@@ -111,14 +111,6 @@ def _training(results: Results) -> str:
     return markdown(["Command", "Seconds", "Box AP", "Mask AP"], lines)
 
 
-def _cuda_work(results: Results) -> str:
-    lines = (
-        [row["name"], *(f"{row[count]:,}" for count in ("launches", "blocks", "chain"))]
-        for row in results["cuda work"]
-    )
-    return markdown(["Workload", "Launches", "Blocks in the widest launch", "Chain"], lines)
-
-
 def _grid(suite: str, title: str, cell: Callable[[Row], str], results: Results) -> str:
     """A line for each name, and a column for each detail."""
     cells: dict[str, dict[str, str]] = {}
@@ -184,7 +176,6 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "machine": _machine,
     "auto": _auto,
     "training": _training,
-    "cuda work": _cuda_work,
     "steps": functools.partial(_rows, ["models", "transformer"], ""),
     "masks and boxes": functools.partial(_rows, ["head", "regions", "detection", "coco"], ""),
     "sampling": functools.partial(_rows, ["sampling"], ""),

@@ -72,6 +72,38 @@ class Entry:
 
         return jax.grad(energy, range(self.floats))(*arguments)
 
+    def curvature(self, x, *rest):
+        return jax.jvp(lambda x: self.gradient(x, *rest), (x,), (x,))
+
+    def gradient_of(self, function):
+        """Like `gradient`, for a transformed `self.function`."""
+        return dataclasses.replace(self, function=function).gradient
+
+    def gradient_of_vmap(self, in_axes):
+        return self.gradient_of(jax.vmap(self.function, in_axes))
+
+    def with_gradient(self, wrap):
+        """A function that gives the value of `wrap(self.function)`, and any gradient of that."""
+
+        def run(*arguments):
+            function = wrap(self.function)
+            gradient = self.gradient_of(function)(*arguments) if self.floats else ()
+            return function(*arguments), gradient
+
+        return run
+
+    def mixed_in_axes(self):
+        """Each argument mapped alone and left out alone, on its first or its last axis."""
+        count = len(self.makers)
+        alone = [tuple(0 if i == j else None for i in range(count)) for j in range(count)]
+        others = [tuple(None if i == j else -1 for i in range(count)) for j in range(count)]
+        found = dict.fromkeys([*alone, *others, (-1,) * count])
+        return [axes for axes in found if set(axes) != {None}]
+
+    def mapped_arguments(self, in_axes):
+        pairs = zip(self.arguments((3,)), in_axes, strict=True)
+        return [a[0] if axis is None else np.moveaxis(a, 0, axis) for a, axis in pairs]
+
 
 def boxes(batch, seed):
     """Sides that are powers of two keep pasted samples exact."""
@@ -348,6 +380,21 @@ BY_NAME = {entry.name: entry for entry in ENTRIES}
 def for_each(condition=lambda entry: True):
     chosen = [entry for entry in ENTRIES if condition(entry)]
     return pytest.mark.parametrize("entry", chosen, ids=lambda entry: entry.name)
+
+
+def side_by_side(cases):
+    """One function and its one argument, for pairs of a function and its arguments."""
+
+    def run_all(lists):
+        return [function(*own) for (function, _), own in zip(cases, lists, strict=True)]
+
+    return run_all, [arguments for _, arguments in cases]
+
+
+def run_together(cases):
+    """The result of each pair, from one compilation."""
+    function, arguments = side_by_side(cases)
+    return jax.jit(function)(arguments)
 
 
 def assert_close(actual, expected):

@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 
 import hypothesis
@@ -7,10 +6,9 @@ import jax
 import pytest
 
 from tests import gpu_arithmetic
+from tests.back_ends import CUDA_ON_HOST, FFI, LAX_FORM, ON_GPU, OTHERS, exhaustive
 from tests.cuda_on_host import using
 from tests.support import ROOT
-
-jax.config.update("jax_num_cpu_devices", 4)
 
 # Compiling is most of the suite's time, and many tests and workers compile the same programs. The
 # cache's key is the lowered program, so it cannot hide a change. Kernels are found by name on load.
@@ -30,22 +28,16 @@ hypothesis.settings.load_profile("seeded")
 
 NEED_OTHER_EXTRAS = (
     "test_coco",
-    "test_cuda_build",
-    "test_cuda_work",
+    "test_benchmarks",
     "test_programs",
     "test_recipes",
     "test_torchvision",
 )
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
-ON_GPU = jax.default_backend() == "gpu"
-
-# On a GPU, "ffi" is the CUDA kernels themselves.
-KERNELS = ["ffi"] if ON_GPU else ["ffi", "cuda_on_host"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the exhaustive tests")
-    parser.addoption("--without-extras", action="store_true", help="need only the test extra")
     parser.addoption("--instant-failures", action="store_true", help="print each as it happens")
     parser.addoption("--kernels-first", action="store_true", help="test the lax forms last")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
@@ -64,24 +56,28 @@ def pytest_configure(config):
     if config.getoption("--quick"):
         hypothesis.settings.register_profile("quick", hypothesis.settings(), max_examples=12)
         hypothesis.settings.load_profile("quick")
+    if config.getoption("--gpu-division"):
+        gpu_arithmetic.install()
     if config.getoption("--instant-failures") and not IS_WORKER:
         config.pluginmanager.register(FailurePrinter())
 
 
 def pytest_ignore_collect(collection_path, config):
-    without_extras = config.getoption("--quick") or config.getoption("--without-extras")
-    return (without_extras and collection_path.stem in NEED_OTHER_EXTRAS) or None
+    return (config.getoption("--quick") and collection_path.stem in NEED_OTHER_EXTRAS) or None
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--quick"):
-        slow = {
-            item for item in items if {"exhaustive", "huge"} & {m.name for m in item.iter_markers()}
-        }
-        config.hook.pytest_deselected(items=list(slow))
-        items[:] = [item for item in items if item not in slow]
+    left_out = {
+        "exhaustive": config.getoption("--quick"),
+        "huge": config.getoption("--quick"),
+        "cuda_on_host": ON_GPU,
+        "gpu_division": not config.getoption("--gpu-division"),
+    }
+    dropped = {item for item in items if any(left_out.get(m.name) for m in item.iter_markers())}
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
     if config.getoption("--kernels-first"):
-        items.sort(key=lambda item: bool(re.search(r"\bxla\b", item.name)))
+        items.sort(key=lambda item: item.get_closest_marker("lax_form") is not None)
 
 
 def pytest_sessionstart():
@@ -96,13 +92,21 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
-@pytest.fixture(params=[*KERNELS, "xla"])
+@pytest.fixture(params=[FFI, CUDA_ON_HOST, LAX_FORM])
 def implementation(request):
+    """For a test of what each back end does for itself."""
     with using(request.param):
         yield request.param
 
 
-@pytest.fixture(params=KERNELS)
+@pytest.fixture(params=[FFI, *map(exhaustive, OTHERS)])
+def any_implementation(request):
+    """For a test of what the back ends share, such as a rule, a recipe or a peer's definition."""
+    with using(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=[FFI, CUDA_ON_HOST])
 def kernel(request):
     with using(request.param):
         yield request.param

@@ -45,7 +45,12 @@ def _load(name, prefix):
     native.register(
         {prefix + h.target.decode(): jax.ffi.pycapsule(h.function) for h in table}, "cpu"
     )
-    return library
+    return library, [handler.target.decode() for handler in table]
+
+
+def host_library():
+    """With the names of its targets, in order."""
+    return _load("cuda_on_host", PREFIX)
 
 
 def lowered_as_for_cuda():
@@ -58,7 +63,7 @@ def using(name):
     """`jaxops.use_implementation`, which here also takes "cuda_on_host"."""
     on_host = name == "cuda_on_host"
     if on_host:
-        _load("cuda_on_host", PREFIX)
+        host_library()
     with (
         jaxops.use_implementation("ffi" if on_host else name),
         _prefix(PREFIX if on_host else None),
@@ -83,7 +88,7 @@ class Launch(ctypes.Structure):
 
 def counted_launches(function, *arguments):
     """The counts of each CUDA launch that the jitted function makes."""
-    library, launches = _load("cuda_counted", "counted_"), []
+    (library, _), launches = _load("cuda_counted", "counted_"), []
     library.jaxops_take_launch.restype = ctypes.c_bool
     with jaxops.use_implementation("ffi"), _prefix("counted_"):
         jax.block_until_ready(jax.jit(function)(*arguments))

@@ -1,6 +1,8 @@
 """Models on the CPU the float32 arithmetic that XLA does not round correctly on a GPU.
 
-`pytest --gpu-division` runs any test with the likeliest. A model is part of the key of `jit`.
+That replaces two of JAX's lowerings for the rest of the process, so only `pytest --gpu-division`
+installs it. Every test then runs with the likeliest model, unless it chooses another. A model is
+part of the key of `jit`.
 """
 
 import jax
@@ -47,11 +49,13 @@ def _register(primitive, emit):
     mlir.register_lowering(primitive, rule, platform="cpu")
 
 
-_register(lax.div_p, stablehlo.divide)
-_register(lax.sqrt_p, stablehlo.sqrt)
+def install():
+    _register(lax.div_p, stablehlo.divide)
+    _register(lax.sqrt_p, stablehlo.sqrt)
+    by_hardware = arithmetic._by_hardware
 
-# Under a model, `divide` does on the CPU what it does on a GPU.
-_by_hardware = arithmetic._by_hardware
-arithmetic._by_hardware = lambda a, b: (
-    _by_hardware if model.value is None or a.dtype == "float64" else arithmetic._corrected
-)(a, b)
+    def as_on_a_gpu(a, b):
+        is_modelled = model.value is not None and a.dtype == "float32"
+        return (arithmetic._corrected if is_modelled else by_hardware)(a, b)
+
+    arithmetic._by_hardware = as_on_a_gpu

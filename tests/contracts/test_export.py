@@ -8,34 +8,33 @@ from jax.sharding import PartitionSpec as P
 import jaxops
 from jaxops._core import native
 from tests import oracle
+from tests.back_ends import LAX_FORM, exhaustive
 from tests.catalog import BY_NAME, assert_close, for_each, looped
-from tests.contracts.test_sharding import make_mesh, with_gradient
 from tests.cuda_on_host import cuda_branch_on_host
+from tests.lowering import reloaded
+from tests.meshes import make_mesh
 from tests.stored_exports import FOLDER
 from tests.support import python_output, small_integers
-
-pytestmark = pytest.mark.tiny_programs
 
 PLATFORMS = ("cpu", "cuda", "tpu") if native.cuda else ("cpu", "tpu")
 
 
-def reloaded(function, *types, vjp_order=0, **options):
-    export = jax.export.export(jax.jit(function), disabled_checks=jaxops.export_checks(), **options)
-    return jax.export.deserialize(export(*types).serialize(vjp_order))
-
-
 @for_each()
-@pytest.mark.parametrize("name", [None, "xla"])
+@pytest.mark.parametrize("name", [None, exhaustive(LAX_FORM)])
 def test_one_export_for_any_batch_on_any_platform(entry, name):
+    """For a TPU, the default implementation also lowers the `lax` form."""
     (size,) = jax.export.symbolic_shape("batch")
     types = [jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for a in entry.arguments()]
-    step = with_gradient(entry, jax.vmap)
+    step = entry.with_gradient(jax.vmap)
     with jaxops.use_implementation(name):
         exported = reloaded(step, *types, platforms=PLATFORMS)
     assert ("jaxops_" in exported.mlir_module()) == (name is None)
-    for batch in (1, 3):
-        arguments = entry.arguments((batch,))
-        assert_close(exported.call(*arguments), jax.jit(step)(*arguments))
+    arguments = entry.arguments((3,))
+    expected = jax.jit(step)(*arguments)
+    assert_close(exported.call(*arguments), expected)
+    assert_close(
+        exported.call(*(a[:1] for a in arguments)), jax.tree.map(lambda a: a[:1], expected)
+    )
 
 
 @pytest.mark.parametrize("name", [None, "xla"])
@@ -119,9 +118,8 @@ OF_ANY_SIZE = {
 }
 
 
-@pytest.mark.parametrize("name", [None, "xla"])
+@pytest.mark.parametrize("name", [None, exhaustive(LAX_FORM)])
 @pytest.mark.parametrize("case", OF_ANY_SIZE)
-@pytest.mark.exhaustive
 def test_symbolic_counts_and_sides(case, name):
     (function, *shapes), scope = OF_ANY_SIZE[case], jax.export.SymbolicScope()
     shapes = [jax.export.symbolic_shape(shape, scope=scope) for shape in shapes]

@@ -1,4 +1,7 @@
-"""Handlers trust nothing: these call the targets directly, as a damaged export would."""
+"""Handlers trust nothing: these call the targets directly, as a damaged export would.
+
+All back ends share the planners, so most of these calls need no XLA.
+"""
 
 import functools
 from unittest import mock
@@ -10,8 +13,7 @@ import pytest
 from jaxops._core import native
 from tests.catalog import ENTRIES, ONLY_STORED
 from tests.cuda_on_host import PREFIX, lowered_as_for_cuda, using
-
-pytestmark = pytest.mark.tiny_programs
+from tests.direct_calls import refusal
 
 F32, I32 = "float32", "int32"
 PROTOS, COEFFS, WINDOWS, MASKS = ((4, 5, 3), F32), ((2, 3), F32), ((2, 4), I32), ((2, 4, 5), F32)
@@ -108,6 +110,18 @@ def assert_refused(kernel, name, *arguments, cause=""):
         call(kernel, name, *arguments)
 
 
+def valid_call(name):
+    return VALID.get(name) or catalogue_calls()[target_of(name)]
+
+
+def refusal_with(name, place, buffer, given):
+    """Of the call `given`, with one buffer replaced."""
+    operands, results, attributes = given
+    buffers = [*operands, *results]
+    buffers[place] = buffer
+    return refusal(target_of(name), buffers[: len(operands)], buffers[len(operands) :], attributes)
+
+
 def test_the_catalogue_reaches_every_target_in_use():
     assert set(catalogue_calls()) == set(native.cpu.handlers) - ONLY_STORED
 
@@ -119,50 +133,51 @@ def test_an_opaque_workspace_needs_only_enough_bytes(kernel, name):
     assert_refused(kernel, name, operands, [*results, ((2, 16), dtype)], attributes, cause="enough")
 
 
+def test_a_handler_refuses_what_it_cannot_show_to_a_planner(kernel):
+    """All targets share this conversion from XLA's types."""
+    operands, results, attributes = VALID["decode"]
+    assert not call(kernel, "decode", operands, results, attributes)[0].any()
+    packed = [(PROTOS[0], "int4"), *operands[1:]]
+    assert_refused(kernel, "decode", packed, results, attributes, cause="bytes wide")
+    for key, wrong in [("size", 8.0), ("threshold", [0])]:
+        others = {k: v for k, v in attributes.items() if k != key}
+        for changed in others, {**others, key: wrong}:
+            assert_refused(kernel, "decode", operands, results, changed, cause=key)
+
+
+@pytest.mark.cuda_on_host
 @pytest.mark.parametrize("name", NAMES)
-def test_each_buffer_and_attribute_is_checked(kernel, name):
-    operands, results, attributes = VALID.get(name) or catalogue_calls()[target_of(name)]
-    first, *_ = call(kernel, name, operands, results, attributes)
-    assert name not in VALID or (first == (-1 if name == "nms_v2" else 0)).all()
+def test_each_buffer_and_attribute_is_checked(name):
+    target, given = target_of(name), valid_call(name)
+    operands, results, attributes = given
+    assert refusal(target, *given) is None
     buffers = [*operands, *results]
     for place, (shape, dtype) in enumerate(buffers):
-        wrong = [((*shape, 7, 1), dtype), (shape, "complex64"), (shape, "int4")]
-        for buffer in wrong[name in ANY_SCRATCH and place == len(buffers) - 1 :]:
-            changed = [*buffers[:place], buffer, *buffers[place + 1 :]]
-            assert_refused(
-                kernel, name, changed[: len(operands)], changed[len(operands) :], attributes
-            )
-    assert_refused(kernel, name, [], results, attributes)
-    assert_refused(kernel, name, [*operands, ((), F32)], results, attributes)
-    assert_refused(kernel, name, operands, [*results, ((1,), F32)], attributes)
+        is_scratch = name in ANY_SCRATCH and place == len(buffers) - 1
+        assert is_scratch or refusal_with(name, place, ((*shape, 7, 1), dtype), given)
+        assert refusal_with(name, place, (shape, "complex64"), given)
+    assert refusal(target, [], results, attributes)
+    assert refusal(target, [*operands, ((), F32)], results, attributes)
+    assert refusal(target, operands, [*results, ((1,), F32)], attributes)
     for key in attributes:
-        assert_refused(
-            kernel,
-            name,
-            operands,
-            results,
-            {k: v for k, v in attributes.items() if k != key},
-            cause=key,
-        )
-        assert_refused(kernel, name, operands, results, {**attributes, key: [0] * 9}, cause=key)
+        others = {k: v for k, v in attributes.items() if k != key}
+        for changed in others, {**others, key: [0] * 9}:
+            assert key in refusal(target, operands, results, changed)
 
 
+@pytest.mark.cuda_on_host
 @pytest.mark.parametrize("name", NAMES)
-def test_each_extent_is_checked_unless_it_is_free(kernel, name):
-    operands, results, attributes = VALID.get(name) or catalogue_calls()[target_of(name)]
+def test_each_extent_is_checked_unless_it_is_free(name):
+    operands, results, attributes = valid_call(name)
     if name in OPAQUE:
         results = [*results[:-1], ((4096, 16), "uint8")]
-    buffers, accepted = [*operands, *results], {}
-    for place, (shape, dtype) in enumerate(buffers):
+    accepted = {}
+    for place, (shape, dtype) in enumerate([*operands, *results]):
         for axis in range(-len(shape), 0):
             longer = [*shape]
             longer[axis] += 1
-            changed = [*buffers[:place], (longer, dtype), *buffers[place + 1 :]]
-            try:
-                call(kernel, name, changed[: len(operands)], changed[len(operands) :], attributes)
+            if not refusal_with(name, place, (longer, dtype), (operands, results, attributes)):
                 accepted.setdefault(place, []).append(axis)
-            except (jax.errors.JaxRuntimeError, ValueError) as error:
-                assert f"{target_of(name)}: " in str(error)
     assert accepted == FREE_EXTENTS.get(name, {})
 
 
@@ -192,6 +207,6 @@ def test_each_extent_is_checked_unless_it_is_free(kernel, name):
         ("decode", {"threshold": -1.0}, "threshold"),
     ],
 )
-def test_attribute_values_are_checked(kernel, name, changes, cause):
+def test_attribute_values_are_checked(name, changes, cause):
     operands, results, attributes = VALID[name]
-    assert_refused(kernel, name, operands, results, {**attributes, **changes}, cause=cause)
+    assert_refused("ffi", name, operands, results, {**attributes, **changes}, cause=cause)

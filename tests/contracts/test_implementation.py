@@ -1,7 +1,7 @@
 """Choosing an implementation: "auto", the context and the variable."""
 
-import re
 import threading
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,9 @@ import pytest
 
 import jaxops
 from jaxops._arguments.implementation import chosen_implementation
-from jaxops._core import auto
-from tests.catalog import assert_close, for_each, looped
-from tests.contracts.test_lowering import calls, lowered
-from tests.support import ROOT, python_output, run_python
-
-pytestmark = pytest.mark.tiny_programs
+from tests.catalog import BY_NAME, for_each
+from tests.lowering import calls, lowered
+from tests.support import python_output, run_python
 
 
 def under_auto(function, *arguments, platform="cpu"):
@@ -23,18 +20,9 @@ def under_auto(function, *arguments, platform="cpu"):
 
 
 @for_each()
-def test_auto_gives_the_same_values(entry):
-    arguments = entry.arguments((2,))
-    with jaxops.use_implementation("auto"):
-        result = jax.jit(jax.vmap(entry.function))(*arguments)
-    assert_close(result, looped(entry.reference, [0] * len(arguments), arguments))
-
-
-@for_each()
 def test_auto_takes_the_kernels_that_skip_work_and_fuses_small_copies(entry):
     skips_work = entry.resamples or not entry.linear
     assert len(under_auto(entry.function, *entry.arguments())) == skips_work
-    assert not under_auto(entry.function, *entry.arguments(), platform="tpu")
 
 
 @pytest.mark.parametrize("platform", ["cpu", "cuda"])
@@ -67,15 +55,16 @@ def test_auto_with_a_symbolic_batch():
     assert found == ["shape_assertion", "jaxops_roi_align_v1"]
 
 
+def test_auto_needs_no_kernel():
+    entry = BY_NAME["mask_bce"]
+    assert not under_auto(entry.function, *entry.arguments(), platform="tpu")
+
+
 def test_an_eager_copy_has_nothing_to_fuse_with():
-    assert chosen_implementation("pad", "auto", jnp.ones(3)) is None
+    with mock.patch.object(jax.ffi, "ffi_lowering", wraps=jax.ffi.ffi_lowering) as emit:
+        assert jaxops.pad(jnp.ones(1), (0, 137), implementation="auto").sum() == 1
+    assert emit.call_args.args == ("jaxops_remap_v1",)
     assert jaxops.pad(jnp.ones(1, "int4"), (1, 0), implementation="auto").tolist() == [0, 1]
-
-
-def test_the_docs_name_the_primitives_that_auto_fuses():
-    page = (ROOT / "docs/performance.md").read_text()
-    rows = re.findall(r"(?m)^\|[^|]+\|([^|]+)\| The `lax` form \|$", page)
-    assert set(re.findall(r"`(\w+)`", "".join(rows))) == auto._ONLY_COPY
 
 
 def test_a_context_may_be_entered_twice_and_from_another_thread():

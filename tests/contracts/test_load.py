@@ -15,22 +15,18 @@ from tests.cuda_on_host import using
 from tests.support import assert_same_bits, python_output, random_bits
 
 
-def check_independent_calls():
-    """A kernel that waited for its own pool tasks would deadlock here."""
-    arrays = [random_bits((600, 1000), "int32", seed) for seed in range(24)]
-    pad_all = jax.jit(lambda arrays: [jaxops.pad(x, (3, 1, 2, 2), "reflect") for x in arrays])
-    for _ in range(5):
-        for result, x in zip(pad_all(arrays), arrays, strict=True):
-            assert np.array_equal(result, np.pad(x, [(2, 2), (3, 1)], "reflect"))
-
-
 @pytest.mark.parametrize("cores", [1, len(os.sched_getaffinity(0))], ids=["one_core", "all_cores"])
 def test_24_independent_calls_in_one_jit(cores):
+    """A kernel that waited for its own pool tasks would deadlock here."""
     script = f"""
 import os
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cores}])
-from tests.contracts.test_load import check_independent_calls
-check_independent_calls()
+import jax, jaxops, numpy as np
+arrays = list(np.random.default_rng(0).integers(0, 2**31, (24, 600, 1000), "int32"))
+pad_all = jax.jit(lambda arrays: [jaxops.pad(x, (3, 1, 2, 2), "reflect") for x in arrays])
+for _ in range(5):
+    for result, x in zip(pad_all(arrays), arrays, strict=True):
+        assert np.array_equal(result, np.pad(x, [(2, 2), (3, 1)], "reflect"))
 print("finished")
 """
     assert python_output("-c", script, timeout=120) == "finished\n"
@@ -52,7 +48,8 @@ def test_calls_from_8_python_threads(kernel):
 
 @for_each(lambda entry: entry.linear)
 @pytest.mark.exhaustive
-def test_a_batch_beyond_65535(kernel, entry):
+def test_a_batch_beyond_65535(entry):
+    """On the host, the shim has so few blocks that every small call already loops over them."""
     few = entry.arguments((7,))
     step = jax.jit(jax.vmap(lambda *a: (entry.function(*a), entry.gradient(*a))))
     repeats = np.arange(65_541) % 7
@@ -66,7 +63,7 @@ def test_a_batch_beyond_65535(kernel, entry):
 
 @for_each(lambda entry: not entry.linear)
 @pytest.mark.exhaustive
-def test_a_nonlinear_batch_beyond_65535(kernel, entry):
+def test_a_nonlinear_batch_beyond_65535(entry):
     few = entry.shrink(*entry.arguments((7,)))
     step, repeats = jax.jit(jax.vmap(entry.function)), np.arange(65_541) % 7
     assert_close(step(*(a[repeats] for a in few)), jax.tree.map(lambda a: a[repeats], step(*few)))

@@ -9,7 +9,8 @@ from jax.sharding import PartitionSpec as P
 
 import jaxops
 from tests import oracle
-from tests.contracts.test_sharding import make_mesh
+from tests.back_ends import FFI, LAX_FORM
+from tests.meshes import make_mesh
 from tests.support import MODES, assert_moves_like, assert_same_bits, random_bits
 
 LONG = 2**31 + 8
@@ -27,7 +28,7 @@ ON_A_LONG_AXIS = {
 
 @pytest.mark.huge
 @pytest.mark.parametrize("name", ON_A_LONG_AXIS)
-@pytest.mark.parametrize("implementation", ["ffi", "xla"], indirect=True)
+@pytest.mark.parametrize("implementation", [FFI, LAX_FORM], indirect=True)
 def test_an_axis_beyond_2_to_the_31(implementation, name):
     """Compares the ends, which depend only on the ends of the operand."""
     function, reference = ON_A_LONG_AXIS[name]

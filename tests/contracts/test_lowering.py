@@ -9,36 +9,35 @@ import pytest
 import jaxops
 from jaxops._core import lowering, native
 from tests.catalog import for_each
+from tests.lowering import calls, lowered, needs_cuda_build
 from tests.support import temporary_mib
 
-pytestmark = pytest.mark.tiny_programs
-
-needs_cuda_build = pytest.mark.skipif(not native.cuda, reason="built without CUDA kernels")
-PLATFORMS = [("cpu", 1), pytest.param("cuda", 1, marks=needs_cuda_build), ("tpu", 0), ("rocm", 0)]
-
-
-def lowered(function, *arguments, platform="cpu"):
-    return jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
-
-
-def calls(text):
-    return re.findall(r"custom_call @(\w+)", text)
+WITH_KERNELS = ["cpu", pytest.param("cuda", marks=needs_cuda_build)]
 
 
 @for_each()
-@pytest.mark.parametrize(("platform", "count"), PLATFORMS)
-def test_one_custom_call_however_batched(entry, platform, count):
+@pytest.mark.parametrize("platform", WITH_KERNELS)
+def test_one_custom_call_however_batched(entry, platform):
     function = entry.function
     for depth in range(3):
         text = lowered(function, *entry.arguments((2,) * depth), platform=platform)
-        assert len(calls(text)) == count
-        assert ("while" in text) == (entry.loops and not count)
+        assert len(calls(text)) == 1 and "while" not in text
         function = jax.vmap(function)
 
 
+@for_each()
+def test_a_lax_form_does_not_loop_over_the_batch(entry):
+    text = lowered(jax.vmap(entry.function), *entry.arguments((2,)), platform="tpu")
+    assert not calls(text) and ("while" in text) == entry.loops
+
+
+def test_a_gpu_of_another_maker_takes_the_lax_form():
+    assert not calls(lowered(lambda x: jaxops.pad(x, (1, 1)), jnp.ones(3), platform="rocm"))
+
+
 @for_each(lambda entry: entry.floats)
-@pytest.mark.parametrize(("platform", "count"), PLATFORMS)
-def test_one_custom_call_for_each_transpose(entry, platform, count):
+@pytest.mark.parametrize("platform", WITH_KERNELS)
+def test_one_custom_call_for_each_transpose(entry, platform):
     function = entry.transposable or entry.function
     cotangent = jax.eval_shape(jax.vmap(function), *entry.arguments((2,)))
 
@@ -46,7 +45,7 @@ def test_one_custom_call_for_each_transpose(entry, platform, count):
         return jax.vjp(lambda x: function(x, *rest), x)[1](cotangent)
 
     text = lowered(jax.vmap(pull_back), cotangent, *entry.arguments((2,)), platform=platform)
-    assert len(calls(text)) == count
+    assert len(calls(text)) == 1
 
 
 @pytest.mark.parametrize(

@@ -6,69 +6,62 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxops
 from tests import oracle
+from tests.back_ends import OTHERS
 from tests.catalog import BY_NAME, assert_close, for_each, looped
+from tests.cuda_on_host import using
+from tests.meshes import KINDS, make_mesh, run_sharded
 from tests.support import python_output, small_integers
-
-pytestmark = pytest.mark.tiny_programs
-
-KINDS = {"auto": AxisType.Auto, "explicit": AxisType.Explicit}
-
-
-def make_mesh(kind, shape=(4,), names=("data",)):
-    return jax.make_mesh(shape, names, (KINDS[kind],) * len(shape), devices=jax.devices("cpu"))
-
-
-def with_gradient(entry, wrap):
-    """The value of `wrap(entry.function)`, and the gradient of its sum of squares."""
-
-    def run(*arguments):
-        function = wrap(entry.function)
-        energy = jax.grad(lambda *a: (function(*a) ** 2).sum(), range(entry.floats))
-        return function(*arguments), energy(*arguments) if entry.floats else ()
-
-    return run
-
-
-def run_sharded(function, mesh, arguments, specs, may_gather=False):
-    placed = [
-        jax.device_put(a, NamedSharding(mesh, s)) for a, s in zip(arguments, specs, strict=True)
-    ]
-    with jax.set_mesh(mesh):
-        compiled = jax.jit(function).lower(*placed).compile()
-        assert may_gather or "all-gather" not in compiled.as_text()
-        return compiled(*placed), compiled.as_text()
 
 
 @for_each()
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_sharded_batch_is_not_gathered(implementation, entry, kind):
-    arguments, step = entry.arguments((8,)), with_gradient(entry, jax.vmap)
+def test_a_sharded_batch_is_not_gathered(any_implementation, entry, kind):
+    arguments, step = entry.arguments((8,)), entry.with_gradient(jax.vmap)
     result, text = run_sharded(step, make_mesh(kind), arguments, [P("data")] * len(arguments))
-    assert ("jaxops_" in text) == (implementation != "xla" and entry.partitions)
+    assert ("jaxops_" in text) == (any_implementation != "xla" and entry.partitions)
     assert_close(result, jax.jit(step)(*arguments))
     assert_close(result[0], looped(entry.reference, [0] * len(arguments), arguments))
     assert all(leaf.addressable_shards[0].data.shape[0] == 2 for leaf in jax.tree.leaves(result))
+
+
+@pytest.mark.parametrize("name", ["constant_pad", "mask_bce", "grid_sample"])
+@pytest.mark.parametrize("back_end", OTHERS)
+def test_the_other_lowerings_take_an_explicit_mesh(name, back_end):
+    arguments, step = BY_NAME[name].arguments((8,)), BY_NAME[name].with_gradient(jax.vmap)
+    with using(back_end):
+        result, _ = run_sharded(
+            step, make_mesh("explicit"), arguments, [P("data")] * len(arguments)
+        )
+    assert_close(result, jax.jit(step)(*arguments))
 
 
 @for_each()
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.exhaustive
 def test_two_batch_axes_on_a_2d_mesh(entry, kind):
-    arguments, step = entry.arguments((2, 4)), with_gradient(entry, lambda f: jax.vmap(jax.vmap(f)))
+    arguments, step = entry.arguments((2, 4)), entry.with_gradient(lambda f: jax.vmap(jax.vmap(f)))
     mesh = make_mesh(kind, (2, 2), ("a", "b"))
     result, _ = run_sharded(step, mesh, arguments, [P("a", "b")] * len(arguments))
     assert_close(result, jax.jit(step)(*arguments))
 
 
 @for_each(lambda entry: len(entry.makers) > 1)
-@pytest.mark.parametrize("kind", [*KINDS, "shard_map"])
-@pytest.mark.parametrize("shared", [0, 1])
-@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("kind", "shared"),
+    [
+        ("shard_map", 0),
+        ("explicit", 1),
+        *(
+            pytest.param(*pair, marks=pytest.mark.exhaustive)
+            for pair in [("auto", 0), ("auto", 1), ("explicit", 0), ("shard_map", 1)]
+        ),
+    ],
+)
 def test_an_argument_shared_by_the_batch(entry, kind, shared):
     """Its gradient is a sum over all devices."""
     in_axes = [None if place == shared else 0 for place in range(len(entry.makers))]
@@ -83,31 +76,31 @@ def test_an_argument_shared_by_the_batch(entry, kind, shared):
     def manual(function):
         return jax.shard_map(mapped(function), in_specs=specs, out_specs=P("data"))
 
-    step = with_gradient(entry, manual if kind == "shard_map" else mapped)
+    step = entry.with_gradient(manual if kind == "shard_map" else mapped)
     result, _ = run_sharded(
         step, make_mesh("auto" if kind == "auto" else "explicit"), arguments, specs
     )
-    assert_close(result, jax.jit(with_gradient(entry, mapped))(*arguments))
+    assert_close(result, jax.jit(entry.with_gradient(mapped))(*arguments))
 
 
 @for_each()
 @pytest.mark.exhaustive
-def test_shard_map(implementation, entry):
+def test_shard_map(entry):
     def manual(function):
         return jax.shard_map(jax.vmap(function), in_specs=P("data"), out_specs=P("data"))
 
     arguments = entry.arguments((8,))
     result, _ = run_sharded(
-        with_gradient(entry, manual), make_mesh("explicit"), arguments, [P("data")] * len(arguments)
+        entry.with_gradient(manual), make_mesh("explicit"), arguments, [P("data")] * len(arguments)
     )
-    assert_close(result, jax.jit(with_gradient(entry, jax.vmap))(*arguments))
+    assert_close(result, jax.jit(entry.with_gradient(jax.vmap))(*arguments))
 
 
 @for_each()
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.exhaustive
-def test_a_sharded_spatial_axis_gives_the_right_values(implementation, entry, kind):
-    arguments, step = entry.arguments(), with_gradient(entry, lambda function: function)
+def test_a_sharded_spatial_axis_gives_the_right_values(entry, kind):
+    arguments, step = entry.arguments(), entry.with_gradient(lambda function: function)
     specs = [P(None, "b")] + [P()] * (len(arguments) - 1)
     result, _ = run_sharded(
         step, make_mesh(kind, (2, 2), ("a", "b")), arguments, specs, may_gather=True
@@ -150,11 +143,7 @@ def test_replicated_windows_follow_sharded_masks_eagerly(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_second_derivatives_of_the_loss(kind):
     entry = BY_NAME["mask_bce"]
-
-    def curvature(x, *rest):
-        return jax.jvp(lambda x: entry.gradient(x, *rest), (x,), (x,))[1]
-
-    arguments = entry.arguments((4,))
+    curvature, arguments = entry.curvature, entry.arguments((4,))
     result, _ = run_sharded(curvature, make_mesh(kind), arguments, [P("data")] * 5)
     assert_close(result, jax.jit(curvature)(*arguments))
 

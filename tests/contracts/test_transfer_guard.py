@@ -9,9 +9,7 @@ from jax.sharding import PartitionSpec as P
 
 import jaxops
 from tests.catalog import BY_NAME, assert_close, for_each
-from tests.contracts.test_sharding import make_mesh
-
-pytestmark = pytest.mark.tiny_programs
+from tests.meshes import make_mesh
 
 CALLS = {
     "box_iou": lambda b, x: jaxops.box_iou(b, b, kind="giou"),

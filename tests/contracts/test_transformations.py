@@ -1,4 +1,4 @@
-"""Every primitive under every transformation."""
+"""Every primitive under every transformation, on the default implementation."""
 
 import contextlib
 import itertools
@@ -10,69 +10,50 @@ import pytest
 from jax.test_util import check_grads
 
 import jaxops
-from tests.catalog import BY_NAME, assert_close, for_each, looped
-
-pytestmark = pytest.mark.tiny_programs
-
-
-def mixed_in_axes(entry):
-    """Each argument mapped alone and left out alone, on its first or its last axis."""
-    count = len(entry.makers)
-    alone = [tuple(0 if i == j else None for i in range(count)) for j in range(count)]
-    others = [tuple(None if i == j else -1 for i in range(count)) for j in range(count)]
-    return [axes for axes in dict.fromkeys([*alone, *others, (-1,) * count]) if set(axes) != {None}]
-
-
-def mapped_arguments(entry, in_axes, size=3):
-    pairs = zip(entry.arguments((size,)), in_axes, strict=True)
-    return [a[0] if axis is None else np.moveaxis(a, 0, axis) for a, axis in pairs]
+from tests.catalog import BY_NAME, assert_close, for_each, looped, run_together
 
 
 @for_each()
-def test_vmap_with_any_in_axes(implementation, entry):
-    for in_axes in mixed_in_axes(entry):
-        arguments = mapped_arguments(entry, in_axes)
-        result = jax.jit(jax.vmap(entry.function, in_axes))(*arguments)
+def test_vmap_with_any_in_axes(entry):
+    every = entry.mixed_in_axes()
+    cases = [(jax.vmap(entry.function, axes), entry.mapped_arguments(axes)) for axes in every]
+    for in_axes, (_, arguments), result in zip(every, cases, run_together(cases), strict=True):
         assert_close(result, looped(entry.reference, in_axes, arguments))
 
 
 @for_each(lambda entry: entry.floats)
-@pytest.mark.exhaustive
-def test_vmap_and_grad_in_either_order(implementation, entry):
+def test_vmap_and_grad_in_either_order(entry):
     single = jax.jit(entry.gradient)
-    for in_axes in mixed_in_axes(entry)[:3]:
-        arguments = mapped_arguments(entry, in_axes)
-        each = looped(single, in_axes, arguments)
-        assert_close(jax.jit(jax.vmap(entry.gradient, in_axes))(*arguments), each)
-
-        def energy(*arguments, in_axes=in_axes):
-            return (jax.vmap(entry.function, in_axes)(*arguments) ** 2).sum()
-
-        whole = jax.jit(jax.grad(energy, range(entry.floats)))(*arguments)
-        pairs = zip(each, in_axes, strict=False)
+    for in_axes in entry.mixed_in_axes()[:3]:
+        arguments = entry.mapped_arguments(in_axes)
+        orders = jax.vmap(entry.gradient, in_axes), entry.gradient_of_vmap(in_axes)
+        each, whole = run_together([(function, arguments) for function in orders])
+        expected = looped(single, in_axes, arguments)
+        assert_close(each, expected)
+        pairs = zip(expected, in_axes, strict=False)
         assert_close(whole, [g.sum(0) if a is None else np.moveaxis(g, 0, a) for g, a in pairs])
 
 
 @for_each(lambda entry: len(entry.makers) > 1)
-@pytest.mark.exhaustive
-def test_nested_vmap_over_different_arguments(implementation, entry):
+def test_nested_vmap_over_different_arguments(entry):
     first = (0, *[None] * (len(entry.makers) - 1))
     rest = (None, *[0] * (len(entry.makers) - 1))
     arguments = [entry.arguments((2,))[0], *entry.arguments((3,))[1:]]
     pairs = [(entry.function, entry.reference)]
     pairs += [(entry.gradient, jax.jit(entry.gradient))] * bool(entry.floats)
+    cases, expected = [], []
     for (function, reference), (outer, inner) in itertools.product(
         pairs, [(first, rest), (rest, first)]
     ):
-        result = jax.jit(jax.vmap(jax.vmap(function, inner), outer))(*arguments)
-        assert_close(
-            result, looped(lambda *a, f=reference, axes=inner: looped(f, axes, a), outer, arguments)
+        cases.append((jax.vmap(jax.vmap(function, inner), outer), arguments))
+        expected.append(
+            looped(lambda *a, f=reference, axes=inner: looped(f, axes, a), outer, arguments)
         )
+    assert_close(run_together(cases), expected)
 
 
 @for_each(lambda entry: entry.floats)
-@pytest.mark.exhaustive
-def test_second_derivatives_match_finite_differences(implementation, x64, entry):
+def test_second_derivatives_match_finite_differences(any_implementation, x64, entry):
     arguments = entry.arguments()
     floats = tuple(jnp.array(a, "float64") for a in arguments[: entry.floats])
 
@@ -83,7 +64,7 @@ def test_second_derivatives_match_finite_differences(implementation, x64, entry)
 
 
 @for_each(lambda entry: entry.linear)
-def test_transposing_twice_gives_the_function_back(implementation, entry):
+def test_transposing_twice_gives_the_function_back(entry):
     arguments = entry.arguments()
     floats, expected = arguments[: entry.floats], entry.reference(*arguments)
     once = jax.linear_transpose(lambda *f: entry.function(*f, *arguments[entry.floats :]), *floats)
@@ -91,8 +72,7 @@ def test_transposing_twice_gives_the_function_back(implementation, entry):
 
 
 @for_each(lambda entry: entry.floats)
-@pytest.mark.exhaustive
-def test_checkpoint_inside_scan(implementation, entry):
+def test_checkpoint_inside_scan(entry):
     arguments = entry.arguments((3,))
 
     def energy(*arguments):
@@ -116,17 +96,17 @@ SETTINGS = {
 
 @for_each()
 @pytest.mark.parametrize(
-    "names", [["strict_dtypes", "strict_ranks", "checks"], list(SETTINGS)], ids=["strict", "all"]
+    "names",
+    [
+        pytest.param(["strict_dtypes", "strict_ranks", "checks"], id="strict"),
+        pytest.param(list(SETTINGS), id="all", marks=pytest.mark.exhaustive),
+    ],
 )
-@pytest.mark.exhaustive
-def test_under_jax_settings(implementation, entry, names):
+def test_under_jax_settings(any_implementation, entry, names):
     arguments = entry.arguments((2,))
     in_axes = [0] * len(arguments)
 
-    def curvature(x, *rest):
-        return jax.jvp(lambda x: entry.gradient(x, *rest), (x,), (x,))
-
-    expected = entry.floats and jax.jit(jax.vmap(curvature))(*arguments)
+    expected = entry.floats and jax.jit(jax.vmap(entry.curvature))(*arguments)
     with contextlib.ExitStack() as stack:
         for name in names:
             stack.enter_context(SETTINGS[name]())
@@ -135,7 +115,7 @@ def test_under_jax_settings(implementation, entry, names):
             looped(entry.reference, in_axes, arguments),
         )
         if entry.floats:
-            assert_close(jax.jit(jax.vmap(curvature))(*arguments), expected)
+            assert_close(jax.jit(jax.vmap(entry.curvature))(*arguments), expected)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -147,7 +127,7 @@ def test_box_arithmetic_under_jax_settings(name):
         assert jaxops.sanitize_coordinates(boxes[:, 0], 0.75, 8, 1)[1].tolist() == [7]
 
 
-def test_assembly_is_linear_in_each_factor(implementation):
+def test_assembly_is_linear_in_each_factor():
     protos, coeffs, windows = BY_NAME["assemble_masks"].arguments()
     masks = jaxops.assemble_masks(protos, coeffs, windows)
     (pulled,) = jax.linear_transpose(lambda c: jaxops.assemble_masks(protos, c, windows), coeffs)(

@@ -8,10 +8,9 @@ import pytest
 import jaxops
 from jaxops._core.arithmetic import divide
 from tests import gpu_arithmetic, oracle
-from tests.conftest import ON_GPU
 from tests.support import assert_same_bits, random_bits, small_integers
 
-MODELS = [] if ON_GPU else ["reciprocal", -2, 2]
+MODELS = [pytest.param(model, marks=pytest.mark.gpu_division) for model in ("reciprocal", -2, 2)]
 
 
 @pytest.fixture(params=[None, *MODELS])

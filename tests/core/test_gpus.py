@@ -11,7 +11,7 @@ import pytest
 import jaxops
 from jaxops import __main__ as self_check
 from jaxops._core import gpus, lowering, native
-from tests.contracts.test_lowering import calls, lowered, needs_cuda_build
+from tests.lowering import calls, lowered, needs_cuda_build
 
 
 @dataclasses.dataclass(frozen=True)

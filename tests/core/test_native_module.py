@@ -11,18 +11,24 @@ from jaxops._arguments.implementation import chosen_implementation
 from jaxops._core import native
 from jaxops._ops import self_check
 from tests.catalog import ONLY_STORED
-from tests.contracts.test_lowering import calls, lowered
 from tests.cuda_on_host import lowered_as_for_cuda
+from tests.lowering import calls, lowered
 from tests.support import ROOT, python_output, run_python
 
 
-@pytest.mark.tiny_programs
+@pytest.mark.exhaustive
 def test_self_check_in_the_baseline_instruction_set_without_huge_pages():
     report = python_output("-m", "jaxops", JAXOPS_CPU_ISA="baseline", JAXOPS_HUGE_PAGES="0")
     assert "cpu_isa: baseline" in report and "huge_pages: False" in report
     assert f"version: {jaxops.__version__}" in report
     verdicts = re.findall(r"^\S+:\d+: .*: (\w+)", report, re.MULTILINE)
     assert len(verdicts) >= 9 and set(verdicts) == {"ok"}
+
+
+def test_the_settings_reach_the_module():
+    script = "import jaxops; info = jaxops.build_info(); print(info['cpu_isa'], info['huge_pages'])"
+    output = python_output("-c", script, JAXOPS_CPU_ISA="baseline", JAXOPS_HUGE_PAGES="0")
+    assert output == "baseline False\n"
 
 
 def test_an_unknown_instruction_set_is_named():

@@ -7,7 +7,7 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import jaxops
-from tests.contracts.test_sharding import make_mesh, run_sharded
+from tests.meshes import make_mesh, run_sharded
 from tests.support import assert_same_bits, pattern, sampling_cases
 
 KINDS = pytest.mark.parametrize("kind", ["iou", "giou"])
@@ -99,7 +99,6 @@ def test_padding_adds_nothing_to_the_gradient_of_a_transform(padding):
         ((P(), P(None, "y")), P(None, None, "y")),
     ],
 )
-@pytest.mark.tiny_programs
 def test_on_an_explicit_mesh(specs, expected):
     def step(a, b):
         giou, pull_back = jax.vjp(lambda a, b: jaxops.box_iou(a, b, kind="giou"), a, b)

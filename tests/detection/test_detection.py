@@ -8,7 +8,7 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.project.test_docs import recipes_of
+from tests.manual import recipes_of
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def check_one_compilation(output, count):
     assert recipe["detections"]._cache_size() == 1
 
 
-def test_images_of_several_sizes_share_one_compilation(implementation, output):
+def test_images_of_several_sizes_share_one_compilation(any_implementation, output):
     check_one_compilation(output, 3)
 
 

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from tests import oracle
-from tests.project.test_docs import recipes_of
+from tests.manual import recipes_of
 from tests.support import ROOT
 
 RECIPES = recipes_of("matching.md")
 
 
 @pytest.mark.parametrize("padding", [0, np.nan])
-def test_the_set_loss_of_a_pretrained_detr(implementation, padding):
+def test_the_set_loss_of_a_pretrained_detr(any_implementation, padding):
     with np.load(ROOT / "tests/data/detr_loss.npz") as stored:
         data = dict(stored, logits=np.float32(stored["logits"]))
     true_boxes = np.where(data["valid"][..., None], data["target_boxes"], np.float32(padding))
@@ -31,7 +31,7 @@ def test_the_set_loss_of_a_pretrained_detr(implementation, padding):
     )
 
 
-def test_mask2formers_matching_and_mask_loss(implementation):
+def test_mask2formers_matching_and_mask_loss(any_implementation):
     rng, valid, classes = (
         np.random.default_rng(0),
         np.array([True, False, True, True]),
@@ -69,7 +69,7 @@ def test_mask2formers_matching_and_mask_loss(implementation):
 
 
 @pytest.mark.parametrize("diverged", [np.s_[:], np.s_[..., 2, :]], ids=["all", "one"])
-def test_a_model_that_has_diverged_shows_in_the_losses(implementation, diverged):
+def test_a_model_that_has_diverged_shows_in_the_losses(any_implementation, diverged):
     rng, valid, classes = np.random.default_rng(0), np.array([True, False]), np.int32([1, 0])
     logits, boxes = rng.random((1, 1, 4, 3), "f"), rng.random((1, 1, 4, 4), "f")
     true_boxes, masks = rng.random((1, 2, 4), "f"), rng.random((4, 25), "f")

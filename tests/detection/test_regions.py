@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
-from tests.project.test_docs import recipes_of
+from tests.manual import recipes_of
 from tests.support import small_integers
 
 BOXES = np.float32([[8, 20, 60, 70], [100, 10, 250, 180], [0, 0, 256, 240], [30, 30, 90, 90]])

@@ -9,27 +9,15 @@ from jax.sharding import PartitionSpec as P
 
 import jaxops
 from tests import oracle
-from tests.contracts.test_sharding import KINDS, make_mesh, run_sharded
+from tests.detection.pooling import random_boxes, with_transpose
+from tests.meshes import KINDS, make_mesh, run_sharded
 from tests.support import assert_same_bits, pattern, python_output, region_cases, temporary_mib
 
 TOLERANCES = {"float64": 1e-12, "bfloat16": 2e-2, "float16": 2e-3}
 
 
-def with_transpose(function, features, cotangent):
-    pooled, pull_back = jax.vjp(function, features)
-    return pooled, pull_back(cotangent)[0]
-
-
-def random_boxes(rng, shape, size, dtype="float32"):
-    """Some hang over an edge, and some are inverted."""
-    corners = rng.uniform(-0.2, 0.9, (*shape, 2))
-    sides = rng.uniform(-0.2, 1, corners.shape) * rng.choice([0.1, 1], corners.shape)
-    return (np.concatenate([corners, corners + sides], -1) * np.tile(size[::-1], 2)).astype(dtype)
-
-
 @pytest.mark.parametrize("case", region_cases("roi_align"), ids=lambda case: str(case["shape"]))
-@pytest.mark.tiny_programs
-def test_torchvisions_cases(implementation, case):
+def test_torchvisions_cases(any_implementation, case):
     features, boxes = pattern(case["shape"]), np.float32(case["boxes"])
     cotangent = pattern((len(boxes), *case["args"]["output_size"], features.shape[-1]))
 
@@ -176,7 +164,7 @@ def test_empty_arrays(implementation, shape, n, bins):
     assert gradient.shape == shape and not pooled.any() and not gradient.any()
 
 
-def test_only_features_have_a_gradient(implementation):
+def test_only_features_have_a_gradient(any_implementation):
     def total(fine, coarse, boxes, scale):
         options = dict(spatial_scale=[scale, 0.5], levels=[0, 1])
         return jaxops.roi_align([fine, coarse], boxes, 2, **options).sum()
@@ -246,7 +234,7 @@ def test_a_vmap_over_boxes_on_a_mesh(kernel, kind, specs):
 def test_gradients_have_the_same_bits_on_any_number_of_threads():
     script = """
 import hashlib, jax, jaxops, numpy as np
-from tests.detection.test_roi_align import random_boxes, with_transpose
+from tests.detection.pooling import random_boxes, with_transpose
 rng, digest = np.random.default_rng(0), hashlib.sha256()
 for channels in (1, 3, 67, 256):
     boxes, features = random_boxes(rng, (300,), (120, 150)), np.zeros((120, 150, channels), "f")
@@ -309,7 +297,7 @@ def test_pyramid_levels():
 @pytest.mark.parametrize(
     "numbers", [(2, 3, 4, 5), (3, 4, 5), (5, 4, 3), (0, 1), (4, 5, 6, 7)], ids=str
 )
-def test_a_pyramid_chooses_each_level_from_the_scales(implementation, numbers):
+def test_a_pyramid_chooses_each_level_from_the_scales(any_implementation, numbers):
     sides = np.float32([9, 111, 112, 223, 224, 447, 448, 900, 2000])
     maps = [np.full((2048 >> max(k, 3),) * 2 + (1,), k, "f") for k in numbers]
     boxes, scales = np.outer(sides, np.float32([0, 0, 1, 1])), [1.02 * 2.0**-k for k in numbers]

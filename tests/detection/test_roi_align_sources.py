@@ -8,7 +8,7 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.detection.test_roi_align import random_boxes, with_transpose
+from tests.detection.pooling import random_boxes, with_transpose
 from tests.support import (
     INT32_MAX,
     INT32_MIN,
@@ -20,8 +20,7 @@ from tests.support import (
 
 
 @pytest.mark.parametrize("case", sampling_cases("roi_align"), ids=lambda case: str(case["shape"]))
-@pytest.mark.tiny_programs
-def test_torchvisions_cases(implementation, case):
+def test_torchvisions_cases(any_implementation, case):
     features, boxes = pattern(case["shape"]), np.float32(case["boxes"])
     cotangent = pattern((len(boxes), 2, 2, features.shape[-1]))
     pool = functools.partial(jaxops.roi_align, boxes=boxes, **case["args"])

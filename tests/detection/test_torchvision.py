@@ -9,7 +9,7 @@ from torchvision import ops
 from torchvision.models.detection import roi_heads
 
 import jaxops
-from tests.project.test_docs import recipes_of
+from tests.manual import recipes_of
 
 RECIPES = recipes_of("detection.md") | recipes_of("regions.md")
 

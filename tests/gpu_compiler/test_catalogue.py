@@ -7,30 +7,24 @@ import jax.numpy as jnp
 import pytest
 
 import jaxops
-from tests.catalog import FLOATS, for_each
-from tests.contracts.test_lowering import calls, lowered
+from tests.back_ends import FFI, LAX_FORM, exhaustive
+from tests.catalog import FLOATS, for_each, side_by_side
 from tests.cuda_on_host import lowered_as_for_cuda
+from tests.gpu_compiler.cases import between_slices_and_updates, typed
 from tests.gpu_compiler.compiler import Program
+from tests.lowering import calls, lowered
 
 
-@pytest.fixture(params=["ffi", "xla"])
+@pytest.fixture(params=[FFI, LAX_FORM])
 def implementation(request):
     with jaxops.use_implementation(request.param):
         yield request.param
 
 
-def typed(entry, dtype="float32", batch=()):
-    return [
-        jax.ShapeDtypeStruct(a.shape, dtype if a.dtype == "float32" else a.dtype)
-        for a in entry.arguments(batch)
-    ]
-
-
-def side_by_side(cases):
-    """One function of a list of argument lists, for pairs of a function and its arguments."""
-    return lambda lists: [f(*a) for (f, _), a in zip(cases, lists, strict=True)], [
-        a for _, a in cases
-    ]
+# XLA takes far longer over a lax form, and one program shows most of what it will do with it.
+lax_form_is_exhaustive = pytest.mark.parametrize(
+    "implementation", [FFI, exhaustive(LAX_FORM)], indirect=True
+)
 
 
 def nbytes(tree):
@@ -51,6 +45,7 @@ def test_alone_it_is_one_call_with_no_copy(entry):
 
 
 @for_each()
+@lax_form_is_exhaustive
 def test_in_every_dtype_under_grad_and_vmap(implementation, x64, entry):
     cases = []
     for dtype in entry.dtypes:
@@ -75,43 +70,6 @@ def test_packed_dtypes_take_the_lax_form(entry):
     assert not Program(*side_by_side(cases)).calls
 
 
-def over_its_own_source(function, arguments):
-    """Cuts the operands out of one pool for each dtype, and writes the results back over them."""
-    leaves = [*arguments, *jax.tree.leaves(jax.eval_shape(function, *arguments))]
-    size = 2 * max(leaf.size for leaf in leaves)
-    pools = {leaf.dtype.name: jax.ShapeDtypeStruct((size,), leaf.dtype) for leaf in leaves}
-
-    def run(pools):
-        operands = [pools[a.dtype.name][: a.size].reshape(a.shape) for a in arguments]
-        for result in jax.tree.leaves(function(*operands)):
-            pool = pools[result.dtype.name]
-            pools = {
-                **pools,
-                pool.dtype.name: jax.lax.dynamic_update_slice(pool, result.ravel(), [0]),
-            }
-        return pools
-
-    return run, [pools]
-
-
-def between_slices_and_updates(entry):
-    """The function, and each of its transposes alone."""
-    function, arguments = jax.vmap(entry.transposable or entry.function), typed(entry, batch=(64,))
-    cases = [over_its_own_source(function, arguments)]
-    for place in range(entry.floats):
-
-        def pull_back(cotangent, *arguments, place=place):
-            def of_one(x):
-                return function(*arguments[:place], x, *arguments[place + 1 :])
-
-            return jax.vjp(of_one, arguments[place])[1](cotangent)
-
-        cases.append(
-            over_its_own_source(pull_back, [jax.eval_shape(function, *arguments), *arguments])
-        )
-    return Program(*side_by_side(cases), donate=0)
-
-
 @for_each()
 def test_no_operand_shares_memory_with_a_result(entry):
     program = between_slices_and_updates(entry)
@@ -119,6 +77,7 @@ def test_no_operand_shares_memory_with_a_result(entry):
 
 
 @for_each()
+@lax_form_is_exhaustive
 def test_in_a_scan_and_next_to_a_convolution(implementation, entry):
     function = entry.gradient if entry.floats else entry.function
 

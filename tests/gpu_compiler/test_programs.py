@@ -8,8 +8,8 @@ from jax import ShapeDtypeStruct as Type
 import jaxops
 from jaxops._core import lowering
 from tests.catalog import BY_NAME
+from tests.gpu_compiler.cases import between_slices_and_updates
 from tests.gpu_compiler.compiler import Program
-from tests.gpu_compiler.test_catalogue import between_slices_and_updates
 
 X = Type((64, 1024), "float32")
 OVER_THEIR_SOURCE = {

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jaxops
 from tests import oracle
-from tests.masks.test_mask_head import make_head
+from tests.masks.heads import make_head
 from tests.support import assert_same_bits, examples, random_windows
 
 

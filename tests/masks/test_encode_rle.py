@@ -5,7 +5,7 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.contracts.test_export import reloaded
+from tests.lowering import reloaded
 from tests.support import assert_same_bits
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import jaxops
 from tests import oracle
+from tests.masks.heads import head_gradients, make_head, normal
 from tests.support import (
     INT32_MAX,
     INT32_MIN,
@@ -16,7 +17,6 @@ from tests.support import (
     examples,
     lengths,
     python_output,
-    random_windows,
 )
 
 EPSILON = {"float64": 1e-13, "float32": 3e-6, "float16": 2e-3, "bfloat16": 1.6e-2}
@@ -29,16 +29,6 @@ heads = st.tuples(
     st.sampled_from(["float32", *EPSILON]),
     st.integers(0, 999),
 )
-
-
-def normal(shape, dtype, seed, scale=1.0):
-    return (np.random.default_rng(seed).normal(size=shape) * scale).astype(jnp.dtype(dtype))
-
-
-def make_head(batch, size, k, n, dtype, seed):
-    protos = normal((*batch, *size, k), dtype, seed)
-    coeffs = normal((*batch, n, k), dtype, seed + 1, 2 / np.sqrt(max(k, 1)))
-    return protos, coeffs, random_windows((*batch, n), size, seed)
 
 
 def assert_near(actual, expected, dtype):
@@ -190,17 +180,6 @@ def test_any_logit_is_right_to_a_few_ulp(implementation, x64, dtype):
         )
 
 
-def head_gradients(protos, coeffs, windows, weights=1.0):
-    ids = np.zeros(protos.shape[:-1], np.int32)
-
-    def total(protos, coeffs):
-        losses = jaxops.mask_bce(protos, coeffs, windows, ids, np.zeros(windows.shape[:-1], int))
-        masks = jaxops.assemble_masks(protos, coeffs, windows, activation="sigmoid")
-        return (losses * weights).sum() + masks.sum()
-
-    return jax.jit(jax.grad(total, (0, 1)))(protos, coeffs)
-
-
 def test_padding_rows_contribute_nothing(implementation):
     """Not even with NaN coefficients, and the infinite weight of a division by their area."""
     protos, coeffs, _ = make_head((), (12, 20), 5, 6, "float32", 0)
@@ -269,7 +248,7 @@ def test_gradients_do_not_depend_on_the_number_of_threads():
 import hashlib, os, sys
 if sys.argv[1] == "one":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-from tests.masks.test_mask_head import head_gradients, make_head
+from tests.masks.heads import head_gradients, make_head
 gradients = head_gradients(*make_head((3,), (70, 90), 32, 40, "float32", 0))
 print([hashlib.sha256(g.tobytes()).hexdigest() for g in gradients])
 """

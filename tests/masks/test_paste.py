@@ -11,8 +11,7 @@ from tests.support import assert_same_bits, region_cases
 
 
 @pytest.mark.parametrize("case", region_cases("paste_masks"), ids=lambda case: str(case["shape"]))
-@pytest.mark.tiny_programs
-def test_detectron2s_cases(implementation, case):
+def test_detectron2s_cases(any_implementation, case):
     masks = np.float32(np.arange(np.prod(case["shape"])) * 37 % 101 / 100).reshape(case["shape"])
     size = case["args"]["size"]
     paste = functools.partial(

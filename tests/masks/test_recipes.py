@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.project.test_docs import blocks
+from tests.manual import blocks
 from tests.support import ROOT
 
 F = torch.nn.functional

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jaxops
 from tests import oracle
-from tests.conftest import ON_GPU
+from tests.back_ends import ON_GPU
 from tests.support import (
     DTYPES,
     MODES,

@@ -25,8 +25,7 @@ def counting(shape):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[f"{c['op']}-{i}" for i, c in enumerate(CASES)])
-@pytest.mark.tiny_programs
-def test_bit_exact(implementation, case):
+def test_bit_exact(any_implementation, case):
     def function(x):
         return (pad3d if case["op"] == "pad3d" else getattr(jaxops, case["op"]))(x, **case["args"])
 

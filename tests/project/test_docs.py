@@ -13,26 +13,12 @@ import pytest
 import jaxops
 from benchmarks import publish, report, tables
 from scripts import api_page
-from tests.support import ROOT, run_python
-
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-FUNCTIONS = [name for name in jaxops.__all__ if name != "__version__"]
-
-
-def blocks(page, language):
-    """Leaves out the copies of docstrings, whose examples are tested at their source."""
-    text = api_page.SECTIONS.sub("", page.read_text())
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+from tests.manual import FUNCTIONS, METHODS, PAGES, blocks
+from tests.support import run_python
 
 
 def anchors(page):
     return [api_page.anchor(title) for title in re.findall(r"(?m)^#+ (.*)", page.read_text())]
-
-
-def recipes_of(name):
-    namespace = {}
-    exec("\n".join(blocks(ROOT / "docs" / name, "python")), namespace)
-    return namespace
 
 
 def run_session(text, name):
@@ -40,9 +26,6 @@ def run_session(text, name):
     session = doctest.DocTestParser().get_doctest(text, namespace, name, None, 0)
     result = doctest.DocTestRunner().run(session)
     assert result.attempted > 0 and result.failed == 0
-
-
-METHODS = [f"RunLengths.{name}" for name in vars(jaxops.RunLengths) if name in ("to_coco", "take")]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS + METHODS)
@@ -98,7 +81,7 @@ def test_tables_are_those_of_the_stored_results(page):
 
 def test_each_workload_has_one_time():
     results = json.loads(publish.STORED.read_text())
-    suites = results.keys() - {"machine", "training", "cuda work", *tables.HUGE_PAGES.values()}
+    suites = results.keys() - {"machine", "training", *tables.HUGE_PAGES.values()}
     titles = [report.title(row) for suite in suites for row in results[suite]]
     assert titles and [title for title in titles if titles.count(title) > 1] == []
 

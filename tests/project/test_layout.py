@@ -53,6 +53,14 @@ def test_the_rule_refuses_what_it_should():
     assert not may_import(["_core"], ["_arguments", "array"])
 
 
+def test_no_module_imports_a_test_and_no_benchmark_imports_the_tests():
+    in_tests = [name for path in ROOT.glob("tests/**/*.py") for name in imported(path)]
+    own = [name for name in in_tests if name[0] == "tests"]
+    assert own and [n for n in own if any(p.startswith(("test_", "conftest")) for p in n)] == []
+    in_benchmarks = {name[0] for path in ROOT.glob("benchmarks/*.py") for name in imported(path)}
+    assert "jaxops" in in_benchmarks and "tests" not in in_benchmarks
+
+
 def test_a_kernel_includes_no_other_plans_files():
     native = ROOT / "xla_ffi"
     plan = re.compile(r"(?:plans|kernels)/(\w+)")

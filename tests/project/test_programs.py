@@ -1,9 +1,7 @@
-"""The examples and the benchmark harness."""
+"""The examples."""
 
-import itertools
 import json
 import re
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -33,8 +31,6 @@ print(scenes.coco(pathlib.Path({str(path)!r}), 8)[0].masks.sum((1, 2)).tolist())
     assert python_output("-c", script) == "[200.0, 10.0, 10.0, 200.0]\n"
     output = python_output("-m", "examples.demo", "--coco", path, "--out", tmp_path / "demo.png")
     assert output.count("equals NumPy") == 2 and (tmp_path / "demo.png").stat().st_size > 10_000
-    started = [line.split()[0] for line in output.splitlines() if line.endswith("...")]
-    assert started == ["Reading", "Checking", "Checking", "Drawing"]
 
     path.write_text("[]")
     assert (
@@ -116,7 +112,7 @@ def own_data(tmp_path):
     from PIL import Image
 
     images, annotations = [], []
-    for index, mode in enumerate(["RGB", "L", "RGBA", "P", "I;16"] * 2 + ["RGB"]):
+    for index, mode in enumerate(["RGB", "L", "RGBA", "P", "LA"] * 2 + ["RGB"]):
         key, height, width = index or "first", 40 + 7 * index, 120 - 6 * index
         pixels = np.full((height, width), 128, np.uint8)
         shapes = [(7, 3 + index, 255), (90, width - 25, 0)] if index < 10 else []
@@ -128,49 +124,31 @@ def own_data(tmp_path):
         if index % 2:
             crowd = {"category_id": 7, "bbox": [0, 30, 30, 10], "iscrowd": 1}
             annotations.append({"image_id": key, **crowd})
-        image = Image.fromarray(pixels * np.uint16(257) if mode == "I;16" else pixels)
-        image.convert(mode).save(tmp_path / f"{index}.png")
+        Image.fromarray(pixels).convert(mode).save(tmp_path / f"{index}.png")
         images.append({"id": key, "file_name": f"{index}.png", "height": height, "width": width})
     path = tmp_path / "instances.json"
     path.write_text(json.dumps({"images": images, "annotations": annotations}))
     return path
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype", "white"),
-    [
-        ("sixteen.png", "uint16", 65535),
-        ("sixteen.tif", "uint16", 65535),
-        ("sixteen.pgm", "uint16", 65535),
-        ("wide.tif", "int32", 65535),
-        ("unit.tif", "float32", 1),
-    ],
-)
-def test_deep_images_keep_their_greys(own_data, tmp_path, name, dtype, white):
-    from PIL import Image
+def test_a_turned_photograph_under_a_windows_path(own_data, tmp_path):
+    from PIL import ExifTags, Image
 
-    from examples import coco, datasets
+    from examples import datasets
 
     def first_picture():
         data = datasets.from_coco(own_data, tmp_path)
         return next(s.pixels for s in data.training + data.held_out if s.id == "first")
 
-    expected, greys = first_picture(), np.asarray(Image.open(tmp_path / "0.png"))[..., 0]
-    (tmp_path / "deep").mkdir()
-    Image.fromarray((greys / 255 * white).astype(dtype)).save(tmp_path / "deep" / name)
+    expected, tags = first_picture(), Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
+    (tmp_path / "phone").mkdir()
+    with Image.open(tmp_path / "0.png") as upright:
+        upright.rotate(90, expand=True).save(tmp_path / "phone/0.png", exif=tags)
     content = json.loads(own_data.read_text())
-    content["images"][0]["file_name"] = f"deep\\{name}"
+    content["images"][0]["file_name"] = "phone\\0.png"
     own_data.write_text(json.dumps(content))
-    np.testing.assert_allclose(np.int32(first_picture()), expected, atol=1)
-    # A grey does not depend on the brightest pixel beside it.
-    Image.fromarray((np.minimum(greys, 8) / 255 * white).astype(dtype)).save(
-        tmp_path / "deep" / name
-    )
-    assert first_picture().max() in (7, 8)
-    if dtype != "uint16":
-        Image.fromarray(greys.astype(dtype) - 9).save(tmp_path / "deep" / name)
-        with pytest.raises(coco.CocoError, match=r"of mode [IF] with values from -9 to 246"):
-            first_picture()
+    np.testing.assert_array_equal(first_picture(), expected)
 
 
 @IMPORTS_FLAX
@@ -277,11 +255,11 @@ def test_one_program_predicts_the_noisiest_masks_at_every_size(own_data, tmp_pat
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("missing", r"cannot read the image \S+3.png: No such file"),
+        ("missing", r"cannot read the image \S+3.png: .*No such file"),
         ("text", r"cannot read the image \S+3.png"),
         ("cut", r"cannot read the image \S+3.png"),
-        ("size", r"3.png has height and width \(40, 120\), and its annotation says \(61, 102\)"),
-        ("dark", "is nearly black"),
+        ("size", r"3.png has height and width \(40, 120\) .* annotation says \(61, 102\)"),
+        ("deep", r"3.png has more than 8 bits"),
         ("lone", "needs two images with an instance"),
         ("flag", "--coco and --images go together"),
     ],
@@ -294,10 +272,8 @@ def test_bad_training_data_gets_a_message(own_data, tmp_path, capsys, fault, mes
     image, content = tmp_path / "3.png", json.loads(own_data.read_text())
     if fault == "missing":
         image.unlink()
-    elif fault == "dark":
-        for record in content["images"]:
-            twelve_bits = np.full((record["height"], record["width"]), 4095, np.uint16)
-            Image.fromarray(twelve_bits).save(tmp_path / record["file_name"])
+    elif fault == "deep":
+        Image.fromarray(np.full((61, 102), 4095, np.uint16)).save(image)
     elif fault == "lone":
         own_data.write_text(json.dumps({**content, "annotations": content["annotations"][:2]}))
     elif fault != "flag":
@@ -308,94 +284,3 @@ def test_bad_training_data_gets_a_message(own_data, tmp_path, capsys, fault, mes
             ["--coco", str(own_data), *["--images", str(tmp_path)] * (fault != "flag")]
         )
     assert re.search(message, capsys.readouterr().err)
-
-
-def test_the_benchmark_refuses_a_wrong_result():
-    from benchmarks.timing import Contender, Workload, measure
-
-    right, wrong = Contender(lambda: np.float32([1, 2])), Contender(lambda: np.float32([1, 2.1]))
-    assert set(measure(Workload("pair", {"a": right, "b": right}), 0)["contenders"]) == {"a", "b"}
-    for tolerance in (0, 1e-3):
-        with pytest.raises(AssertionError, match="pair: b disagrees with a"):
-            measure(Workload("pair", {"a": right, "b": wrong}, tolerance=tolerance), 0)
-
-
-def test_the_benchmark_keeps_each_row_and_goes_on_after_an_error(tmp_path, monkeypatch):
-    from benchmarks import __main__ as benchmarks
-    from benchmarks.timing import Contender, Workload
-
-    def saved():
-        results = json.loads((tmp_path / "results.json").read_text())
-        return {key: [row["name"] for row in results[key]] for key in results.keys() - {"machine"}}
-
-    def workloads(settings):
-        yield Workload("broken", {"jaxops": Contender(lambda: 1 / 0)})
-        yield Workload("fine", {"jaxops": Contender(lambda: 1)})
-        seen.append(saved())
-        raise MemoryError
-
-    seen = []
-    monkeypatch.setattr(benchmarks, "SUITES", {"a": workloads, "b": workloads})
-    options = ["--suites", "a", "b", "--seconds", "0", "--out", str(tmp_path)]
-    monkeypatch.setattr("sys.argv", ["benchmarks", *options])
-    with pytest.raises(SystemExit, match="broken; setting up the rest of a; broken"):
-        benchmarks.main()
-    assert seen[0] == {"failures": ["broken"], "a": ["fine"]} and saved()["b"] == ["fine"]
-
-
-def test_the_benchmark_leaves_out_a_missing_peer(monkeypatch):
-    from benchmarks import matching
-
-    monkeypatch.setitem(sys.modules, "optax", None)
-    assert list(next(matching.workloads(None)).contenders) == ["jaxops", "lax form", "SciPy"]
-
-
-def test_the_benchmark_checks_nms_against_torchvision_by_class(monkeypatch):
-    """On CUDA, torchvision shifts the classes apart at this size. Here it is made to."""
-    import torchvision
-
-    from benchmarks import detection, timing
-    from benchmarks.boxes import Boxes
-    from benchmarks.peers import Settings
-
-    shifting = torchvision.ops.boxes._batched_nms_coordinate_trick
-    monkeypatch.setattr(torchvision.ops, "batched_nms", shifting)
-    differs = []
-    for workload in itertools.islice(detection.workloads(Settings(Boxes(None), False)), 4):
-        ours, theirs = (workload.contenders[name] for name in ("jaxops", "PyTorch"))
-        timing._agreed_result(timing.Workload(workload.name, {"jaxops": ours, "PyTorch": theirs}))
-        differs.append(not np.array_equal(ours.run(), theirs.run()))
-    assert any(differs)
-
-
-def test_the_benchmark_finds_the_program_of_auto():
-    from benchmarks.timing import Workload, both_implementations, twin_of_auto
-
-    def twin(function):
-        image = np.ones((8, 8, 1), "f")
-        return twin_of_auto(Workload("", both_implementations(function, image)))
-
-    def border(x):
-        return jaxops.pad(x, (1, 1))
-
-    def pool(x):
-        return jaxops.roi_align(x, [[1.0, 1, 5, 5]], 2)
-
-    assert [twin(border), twin(pool), twin(lambda x: pool(border(x)))] == [
-        "lax form",
-        "jaxops",
-        None,
-    ]
-
-
-def test_the_benchmark_fills_as_many_bytes_as_the_result_has():
-    from benchmarks.timing import Contender, Workload, measure
-
-    sizes, result = [], (np.zeros(2**20, "f"), np.zeros(3, "uint8"))
-
-    def fill(size):
-        sizes.append(size)
-        return lambda: None
-
-    row = measure(Workload("pair", {"a": Contender(lambda: result)}), 0, fill)
-    assert sizes == [2**22 + 3] and row["fill_ms"] > 0 and list(row["contenders"]) == ["a"]

@@ -7,9 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.project.test_docs import recipes_of
-
-pytestmark = pytest.mark.tiny_programs
+from tests.manual import recipes_of
 
 
 def real(*shape, scale=1):

@@ -10,7 +10,7 @@ import pytest
 
 import jaxops
 from jaxops._ops.masks.canvas import OUTPUTS
-from tests.project.test_docs import FUNCTIONS, METHODS, PAGES, blocks
+from tests.manual import FUNCTIONS, METHODS, PAGES, blocks
 from tests.support import ROOT, run_python
 
 IMPORTS = "import jax, jax.numpy as jnp, numpy as np, jaxops\n"

@@ -5,7 +5,7 @@ import pytest
 
 import jaxops
 from tests import oracle
-from tests.sampling.test_grid_sample import TOLERANCES, with_gradients
+from tests.sampling.gradients import TOLERANCES, with_gradients
 from tests.support import assert_same_bits, pattern, sampling_cases, temporary_mib
 
 
@@ -19,8 +19,7 @@ def attention_step(sizes, **options):
 @pytest.mark.parametrize(
     "case", sampling_cases("deformable_attention"), ids=lambda case: str(case["shape"])
 )
-@pytest.mark.tiny_programs
-def test_transformers_cases(implementation, case):
+def test_transformers_cases(any_implementation, case):
     value, locations = pattern(case["shape"]), np.float32(case["locations"])
     cotangent = pattern((*locations.shape[: value.ndim - 1], value.shape[-1]))
     step = attention_step(case["level_sizes"], **case["args"])

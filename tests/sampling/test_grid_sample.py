@@ -8,20 +8,10 @@ import pytest
 
 import jaxops
 from tests import oracle
+from tests.sampling.gradients import TOLERANCES, sampled, with_gradients
 from tests.support import assert_same_bits, pattern, python_output, sampling_cases, temporary_mib
 
 PADDINGS = ["zeros", "border", "reflection"]
-TOLERANCES = {"float64": 1e-11, "bfloat16": 3e-2, "float16": 4e-3}
-
-
-def with_gradients(function, cotangent, *floats):
-    result, pull_back = jax.vjp(function, *floats)
-    return result, *pull_back(cotangent)
-
-
-@functools.partial(jax.jit, static_argnames=("mode", "padding_mode", "align_corners", "normalized"))
-def sampled(image, grid, cotangent, **options):
-    return with_gradients(functools.partial(jaxops.grid_sample, **options), cotangent, image, grid)
 
 
 def assert_matches_numpy(image, grid, **options):
@@ -36,8 +26,7 @@ def assert_matches_numpy(image, grid, **options):
 
 
 @pytest.mark.parametrize("part", range(4))
-@pytest.mark.tiny_programs
-def test_pytorchs_cases(implementation, part):
+def test_pytorchs_cases(any_implementation, part):
     cases = sampling_cases("grid_sample")[part::4]
     assert len(cases) == 9
     for case in cases:
@@ -77,7 +66,6 @@ def test_every_mode_on_whole_pixels_ties_and_clamps(implementation, mode, paddin
         ((1, 1, 3), (1200,), "float32"),
     ],
 )
-@pytest.mark.tiny_programs
 def test_shapes_and_dtypes(implementation, x64, shape, points, dtype):
     rng = np.random.default_rng(0)
     grid = rng.uniform(-1.3, 1.3, (*points, len(shape) - 1))
@@ -174,7 +162,7 @@ def test_arguments_as_people_write_them():
 def test_gradients_have_the_same_bits_on_any_number_of_threads():
     script = """
 import hashlib, jax, jaxops, numpy as np
-from tests.sampling.test_grid_sample import sampled
+from tests.sampling.gradients import sampled
 rng, digest = np.random.default_rng(0), hashlib.sha256()
 for channels in (1, 3, 32, 37):
     shapes = (60, 70, channels), (30_000, 2), (30_000, channels)

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 import jaxops
-from tests.project.test_docs import recipes_of
+from tests.manual import recipes_of
 from tests.support import pattern
 
 RECIPES = recipes_of("sampling.md")

@@ -38,7 +38,7 @@ target_compile_options(host_kernels PRIVATE ${kernel_options})
 file(GLOB generators CONFIGURE_DEPENDS calls/*.cc)
 
 if(JAXOPS_CHECK STREQUAL "host")
-  add_library(cuda_on_host MODULE host_handlers.cc)
+  add_library(cuda_on_host MODULE host_handlers.cc described_calls.cc)
   target_link_libraries(cuda_on_host PRIVATE host_kernels planners xla_headers)
 
   # The compiler calls ThreadSanitizer's hooks, and the monitor defines them. No libtsan is linked.
@@ -60,7 +60,9 @@ endif()
 
 add_executable(kernel_check kernel_check.cc corrupt.cc ${generators})
 target_link_libraries(kernel_check PRIVATE host_kernels planners Threads::Threads)
-if(JAXOPS_EMULATE_AVX512)
+# Checking the generators too would be a third of the build.
+set_source_files_properties(${generators} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+if(JAXOPS_EMULATE_AVX512 AND NOT JAXOPS_CPU STREQUAL "NATIVE")
   set(avx512_options -Wno-psabi "-I${CMAKE_CURRENT_SOURCE_DIR}/simde")
   target_compile_definitions(kernel_check PRIVATE JAXOPS_EMULATE_AVX512)
 endif()

@@ -91,6 +91,7 @@ def faults(launches, budget):
     return found if blocks >= budget.blocks else [*found, f"only {blocks} blocks"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("suite", BENCHMARKS)
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
 def test_the_benchmarks_workloads(suite):

@@ -15,27 +15,26 @@ from tests.support import ROOT
 
 SEARCHED = os.pathsep.join([sysconfig.get_path("purelib") + "/nvidia/cu13/bin", os.environ["PATH"]])
 CUOBJDUMP = shutil.which("cuobjdump", path=SEARCHED)
+# Each kernel's name, and whether its launch bounds say how many blocks must fit a multiprocessor.
 KERNELS = {
-    name
+    name: bool(re.match(r"\w+,", bounds))
     for path in (ROOT / "xla_ffi/cuda").rglob("*.cu*")
-    for name in re.findall(r"__global__[^;{]*?(\w+)_kernel\(", path.read_text())
+    for bounds, name in re.findall(
+        r"__global__ void (?:__launch_bounds__\(([^;{]*?))?(\w+)_kernel\(", path.read_text()
+    )
 }
 
 # A thread's registers limit the blocks that a multiprocessor holds at once, and so the loads that
-# are in flight. Each ceiling is for a kernel's largest instance, on any architecture.
+# are in flight. Each ceiling is for a kernel's largest instance, on any architecture. A kernel has
+# none if it uses all that its launch bounds allow, since more would then show as a spill.
 MOST_REGISTERS = {
     "add_slots": 48,
     "assignment": 88,
-    "binned_fold": 128,
     "crop_interleaved": 72,
     "crop_planar": 40,
     "decode": 144,
-    "encode_rle": 128,
-    "fold": 128,
-    "mask_head": 255,
     "nms": 64,
     "nms_compare": 80,
-    "nms_decide": 64,
     "nms_keys": 48,
     "nms_rank": 104,
     "nms_rank_few": 56,
@@ -44,10 +43,8 @@ MOST_REGISTERS = {
     "probe": 16,
     "remap": 56,
     "remap_elements": 56,
-    "roi_align": 128,
     "roi_align_hits": 40,
     "roi_align_table": 72,
-    "roi_align_transpose": 128,
     "sample": 96,
     "sample_factors": 112,
     "sample_keys": 32,
@@ -56,7 +53,6 @@ MOST_REGISTERS = {
     "sample_tiers": 64,
     "sample_value": 80,
     "sort_count": 40,
-    "sort_move": 64,
     "sort_scan": 40,
     "tally_edges": 88,
     "update": 32,
@@ -81,7 +77,8 @@ def instructions():
     """For each family of kernels, the symbol and the SASS of each instance."""
     families = collections.defaultdict(list)
     # Blackwell's code is assembled from the PTX of sm_90.
-    listing = "".join(dump("-sass", "-arch", f"sm_{number}") for number in (75, 80, 90))
+    built = set(re.findall(r"(sm_\d\d)\.cubin", dump("-lelf")))
+    listing = "".join(dump("-sass", "-arch", architecture) for architecture in built)
     for part in listing.split("Function : ")[1:]:
         families[family(part.split()[0])].append((part.split()[0], part))
     return families
@@ -96,6 +93,7 @@ def resources():
     ]
 
 
+@pytest.mark.exhaustive
 def test_built_for_turing_ampere_hopper_blackwell_and_later():
     """With nvcc 12.8 or later, which is the first that has Blackwell."""
     assert set(re.findall(r"sm_(\d+)\.cubin", dump("-lelf"))) >= {"75", "80", "90", "100", "120"}
@@ -103,28 +101,18 @@ def test_built_for_turing_ampere_hopper_blackwell_and_later():
 
 
 def test_no_spills_and_no_local_memory():
-    assert {family(symbol) for symbol, *_ in resources()} == KERNELS
+    assert {family(symbol) for symbol, *_ in resources()} == set(KERNELS)
     assert [symbol for symbol, _, stack, local in resources() if stack or local] == []
 
 
-@pytest.mark.parametrize("name", sorted(KERNELS))
+@pytest.mark.parametrize("name", MOST_REGISTERS)
 def test_registers(name):
     used = max(registers for symbol, registers, *_ in resources() if family(symbol) == name)
     assert used <= MOST_REGISTERS[name]
 
 
-@pytest.mark.parametrize(
-    ("name", "instance"),
-    [
-        ("roi_align_transpose", "kernelIfiLi"),
-        *((f"sample{part}", r"kernelIff?NS0_4PathILb1") for part in ("", "_factors", "_value")),
-    ],
-)
-def test_float32_with_narrow_offsets_leaves_room_for_half_the_warps(name, instance):
-    used = [
-        n for symbol, n, *_ in resources() if family(symbol) == name and re.search(instance, symbol)
-    ]
-    assert used and max(used) <= 64
+def test_every_kernel_has_a_ceiling_or_launch_bounds():
+    assert {name for name, is_bounded in KERNELS.items() if not is_bounded} <= set(MOST_REGISTERS)
 
 
 def test_copy_paths_move_128_bits_and_never_divide():
