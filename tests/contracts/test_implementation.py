@@ -60,10 +60,25 @@ def test_auto_needs_no_kernel():
     assert not under_auto(entry.function, *entry.arguments(), platform="tpu")
 
 
-def test_an_eager_copy_has_nothing_to_fuse_with():
-    with mock.patch.object(jax.ffi, "ffi_lowering", wraps=jax.ffi.ffi_lowering) as emit:
-        assert jaxops.pad(jnp.ones(1), (0, 137), implementation="auto").sum() == 1
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: jaxops.pad(x, (0, 1)),
+        lambda x: jaxops.padded_slice(x, 1, 2),
+        lambda x: jaxops.strided_slice(x, 0, 1, 2),
+    ],
+    ids=["pad", "padded_slice", "strided_slice"],
+)
+def test_an_eager_copy_has_nothing_to_fuse_with(copy):
+    with (
+        mock.patch.object(jax.ffi, "ffi_lowering", wraps=jax.ffi.ffi_lowering) as emit,
+        jaxops.use_implementation("auto"),
+    ):
+        copy(jnp.ones(137))
     assert emit.call_args.args == ("jaxops_remap_v1",)
+
+
+def test_an_eager_copy_needs_no_kernel():
     assert jaxops.pad(jnp.ones(1, "int4"), (1, 0), implementation="auto").tolist() == [0, 1]
 
 

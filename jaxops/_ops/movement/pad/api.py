@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._arguments import chosen_implementation
-from jaxops._core.op import MAX_BYTES, require_addressable
+from jaxops._core.op import MAX_BYTES, for_these_operands, require_addressable
 from jaxops._ops.movement.index_map import period_of
 from jaxops._ops.movement.pad.constant_pad import constant_pad, padded_shape
 from jaxops._ops.movement.pad.mode_pad import mode_pad
@@ -101,7 +101,7 @@ def _pad(
     value: ArrayLike,
     implementation: Implementation | None,
 ) -> jax.Array:
-    implementation = chosen_implementation(caller, implementation)
+    implementation = for_these_operands(chosen_implementation(caller, implementation), x)
     fill = _arguments.fill(caller, value, x.dtype) if mode == "constant" else None
     return _check_and_bind(x, fill, caller, tuple(pairs), mode, implementation)
 

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxops import _arguments
 from jaxops._arguments import Operand, chosen_implementation
-from jaxops._core.op import require_addressable
+from jaxops._core.op import for_these_operands, require_addressable
 from jaxops._ops.movement.index_map import period_of
 from jaxops._ops.movement.padded_slice import primitive
 from jaxops.typing import Axes, Implementation, Integers, PadMode
@@ -142,7 +142,7 @@ def padded_slice(
             f"and {len(axes)}"
         )
     fill = _arguments.fill(_CALLER, value if mode == "constant" else 0, x.dtype)
-    implementation = chosen_implementation(_CALLER, implementation)
+    implementation = for_these_operands(chosen_implementation(_CALLER, implementation), x)
     if not axes:
         return x
     # Host integers are reduced exactly here, before JAX would narrow them to 32 bits.
