@@ -41,10 +41,11 @@ test-all: package host-cuda $(EXTRAS)
 	$(PYTEST) --ignore tests/contracts $(ARGS)
 	$(UNOPTIMISED) $(PYTEST) tests/contracts $(ARGS)
 
-DIVIDING = tests/detection tests/masks/test_decode.py tests/masks/test_paste.py
-# The kernels divide for themselves, so only what XLA compiles is run again.
+DIVIDING = tests/detection tests/masks/test_decode.py tests/masks/test_paste.py \
+	--ignore tests/detection/test_torchvision.py
+# The kernels divide for themselves, so one kind of them is enough.
 test-gpu-division: package host-cuda .venv/.test
-	$(UNOPTIMISED) $(PYTEST) --quick --gpu-division -m 'not kernel' tests/core/test_division.py $(DIVIDING) $(ARGS)
+	$(UNOPTIMISED) $(PYTEST) --gpu-division -m 'not cuda_on_host' tests/core/test_division.py $(DIVIDING) $(ARGS)
 
 # The budgets of the benchmarks' workloads are exhaustive, and need the benchmarks' peers.
 test-cuda-build: package counted-cuda .venv/.test .venv/.sass $(if $(findstring --quick,$(ARGS)),,.venv/.bench)

@@ -26,13 +26,17 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-NEED_OTHER_EXTRAS = (
-    "test_coco",
-    "test_benchmarks",
-    "test_programs",
-    "test_recipes",
-    "test_torchvision",
-)
+NEED_OTHER_EXTRAS = {
+    ROOT / "tests" / name
+    for name in (
+        "detection/test_torchvision.py",
+        "masks/test_recipes.py",
+        "project/test_benchmarks.py",
+        "project/test_coco.py",
+        "project/test_programs.py",
+        "sampling/test_recipes.py",
+    )
+}
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 
 
@@ -63,7 +67,7 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return (config.getoption("--quick") and collection_path.stem in NEED_OTHER_EXTRAS) or None
+    return (config.getoption("--quick") and collection_path in NEED_OTHER_EXTRAS) or None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -80,10 +84,11 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: item.get_closest_marker("lax_form") is not None)
 
 
-def pytest_sessionstart():
+def pytest_sessionstart(session):
     """Rebuilds the host-run CUDA kernels, so that they are never older than their source."""
     if not ON_GPU and not IS_WORKER:
-        subprocess.run(["make", "--silent", "-C", ROOT, "host-cuda"], check=True)
+        counted = ["counted-cuda"] * any("cuda_build" in path for path in session.config.args)
+        subprocess.run(["make", "--silent", "-C", ROOT, "host-cuda", *counted], check=True)
 
 
 def pytest_sessionfinish(session):

@@ -39,7 +39,8 @@ def test_each_function(name, sharded):
     arrays = jax.device_put((np.ones((4, 2, 4), "f"), np.ones((4, 3, 5, 2), "f")), place)
     with jax.transfer_guard("disallow"):
         result = CALLS[name](*arrays)
-    assert jax.tree.all(jax.tree.map(np.array_equal, result, CALLS[name](*arrays)))
+    from_the_host = CALLS[name](*jax.device_get(arrays))
+    assert jax.tree.all(jax.tree.map(np.array_equal, result, from_the_host))
 
 
 # The entry for `nms` has arithmetic of its own.

@@ -24,7 +24,7 @@ def test_vmap_with_any_in_axes(entry):
 @for_each(lambda entry: entry.floats)
 def test_vmap_and_grad_in_either_order(entry):
     single = jax.jit(entry.gradient)
-    for in_axes in entry.mixed_in_axes()[:3]:
+    for in_axes in entry.mixed_in_axes()[: max(3, len(entry.makers))]:
         arguments = entry.mapped_arguments(in_axes)
         orders = jax.vmap(entry.gradient, in_axes), entry.gradient_of_vmap(in_axes)
         each, whole = run_together([(function, arguments) for function in orders])

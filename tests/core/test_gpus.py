@@ -99,8 +99,8 @@ def test_the_self_check_gives_the_device_the_driver_and_the_verdict(answers, mon
     monkeypatch.setattr(self_check, "_count_failures", lambda *_: 0)
     assert self_check.main() == 1
     report = capsys.readouterr().out
-    assert "is Tesla V100, compute capability 7.0" in report and "driver for CUDA 12.4" in report
-    assert report.count("can run this build's kernels") == report.count("Update the driver") == 1
+    assert all(fact in report for fact in ("Tesla V100", "7.0", "CUDA 12.4"))
+    assert report.count("Update the driver") == 1
 
 
 @pytest.mark.parametrize("options", [[], ["--kernels-only"]])

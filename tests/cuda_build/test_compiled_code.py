@@ -81,7 +81,7 @@ def instructions():
     listing = "".join(dump("-sass", "-arch", architecture) for architecture in built)
     for part in listing.split("Function : ")[1:]:
         families[family(part.split()[0])].append((part.split()[0], part))
-    return families
+    return dict(families)
 
 
 @functools.cache

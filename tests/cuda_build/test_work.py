@@ -123,7 +123,7 @@ def test_the_fold_reads_the_patches_and_not_the_image():
         sum(x.total_loads for x in counted_launches(*patch_gradient(side, np.int32(starts * side))))
         for side in (512, 2048)
     )
-    assert large <= small
+    assert 0 < large <= small
 
 
 @functools.cache

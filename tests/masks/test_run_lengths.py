@@ -84,14 +84,17 @@ def test_the_runs_that_fit_and_the_count_of_all(implementation, max_runs):
 @pytest.mark.exhaustive
 def test_the_cpu_kernel_holds_no_runs_that_do_not_fit():
     script = """
-import resource, jax, jaxops, numpy as np
+import pathlib, jax, jaxops, numpy as np
+def peak_kib():  # ru_maxrss would start from the size of pytest's own process
+    return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 encode = jax.jit(lambda masks: jaxops.encode_rle(masks, max_runs=10))
 masks = np.zeros((1, 8192, 8192), bool)
 masks[:, 1::2] = True
 masks = jax.block_until_ready(jax.device_put(masks))
 compiled = encode.lower(masks).compile()
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(compiled(masks).runs[0], (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10)
+pathlib.Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+before = peak_kib()
+print(compiled(masks).runs[0], (peak_kib() - before) >> 10)
 """
     runs, mib = map(int, python_output("-c", script, JAX_PLATFORMS="cpu").split())
     assert runs == 8192**2 and mib < 16

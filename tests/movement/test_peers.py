@@ -24,26 +24,37 @@ def counting(shape):
     return np.arange(1, np.prod(shape, dtype=int) + 1, dtype=np.float32).reshape(shape)
 
 
-@pytest.mark.parametrize("case", CASES, ids=[f"{c['op']}-{i}" for i, c in enumerate(CASES)])
-def test_bit_exact(any_implementation, case):
-    def function(x):
-        return (pad3d if case["op"] == "pad3d" else getattr(jaxops, case["op"]))(x, **case["args"])
+def cases_where(condition):
+    chosen = [pytest.param(c, id=f"{c['op']}-{i}") for i, c in enumerate(CASES) if condition(c)]
+    return pytest.mark.parametrize("case", chosen)
 
+
+def call(case, x):
+    return (pad3d if case["op"] == "pad3d" else getattr(jaxops, case["op"]))(x, **case["args"])
+
+
+@cases_where(lambda case: case.get("error"))
+def test_what_a_peer_refuses(case):
+    with pytest.raises(ValueError, match=case["op"]):
+        call(case, counting(case["shape"]))
+
+
+@cases_where(lambda case: not case.get("error") and "out" not in case)
+def test_shapes(case):
     x = counting(case["shape"])
-    if case.get("error"):
-        with pytest.raises(ValueError, match=case["op"]):
-            function(x)
-    elif "out_shapes" in case:
-        assert [list(piece.shape) for piece in function(x)] == case["out_shapes"]
-    elif "out" not in case:
-        assert_same_bits(function(x), x.reshape(case["out_shape"]))
+    if "out_shapes" in case:
+        assert [list(piece.shape) for piece in call(case, x)] == case["out_shapes"]
     else:
+        assert_same_bits(call(case, x), x.reshape(case["out_shape"]))
 
-        @jax.jit
-        def run(x, cotangent):
-            result, pull_back = jax.vjp(function, x)
-            return result, pull_back(cotangent)[0]
 
-        result, gradient = run(x, counting(case["out_shape"]))
-        assert_same_bits(result, np.float32(case["out"]).reshape(case["out_shape"]))
-        assert_same_bits(gradient, np.float32(case["grad"]).reshape(case["shape"]))
+@cases_where(lambda case: "out" in case)
+def test_bit_exact(any_implementation, case):
+    @jax.jit
+    def run(x, cotangent):
+        result, pull_back = jax.vjp(lambda x: call(case, x), x)
+        return result, pull_back(cotangent)[0]
+
+    result, gradient = run(counting(case["shape"]), counting(case["out_shape"]))
+    assert_same_bits(result, np.float32(case["out"]).reshape(case["out_shape"]))
+    assert_same_bits(gradient, np.float32(case["grad"]).reshape(case["shape"]))

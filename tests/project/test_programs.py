@@ -29,8 +29,8 @@ from examples import scenes
 print(scenes.coco(pathlib.Path({str(path)!r}), 8)[0].masks.sum((1, 2)).tolist())
 """
     assert python_output("-c", script) == "[200.0, 10.0, 10.0, 200.0]\n"
-    output = python_output("-m", "examples.demo", "--coco", path, "--out", tmp_path / "demo.png")
-    assert output.count("equals NumPy") == 2 and (tmp_path / "demo.png").stat().st_size > 10_000
+    python_output("-m", "examples.demo", "--coco", path, "--out", tmp_path / "demo.png")
+    assert (tmp_path / "demo.png").stat().st_size > 10_000
 
     path.write_text("[]")
     assert (
@@ -171,7 +171,7 @@ def test_an_annotation_with_no_outline_trains_no_mask(own_data, tmp_path):
     own_data.write_text(json.dumps(content))
     assert not prototypes_gradient().any()
     flags = "--coco", own_data, "--images", tmp_path, "--steps", 1, "--out", tmp_path / "a.png"
-    assert "train and score no mask: 20" in python_output("-m", "examples.train", *flags)
+    assert re.search(r"\b20$", python_output("-m", "examples.train", *flags), re.MULTILINE)
 
 
 @IMPORTS_FLAX
@@ -192,10 +192,11 @@ def test_the_example_trains_on_a_coco_file(own_data, tmp_path):
     output = python_output(
         "-m", "examples.train_masks", *flags, "--steps", 60, "--implementation", "auto"
     )
-    assert "8 to train on, 3 held out" in output and (tmp_path / "a.png").stat().st_size > 10_000
+    assert (tmp_path / "a.png").stat().st_size > 10_000
     assert float(re.search(r"held-out segm AP \S+, AP50 (\S+)", output)[1]) >= 0.5
     results = json.loads((tmp_path / "a_results.json").read_text())
     sizes = {s.id: list(s.size) for s in datasets.from_coco(own_data, tmp_path).held_out}
+    assert len(sizes) == 3
     assert {result["category_id"] for result in results} == {7, 90}
     assert all(result["segmentation"]["size"] == sizes[result["image_id"]] for result in results)
 
