@@ -58,6 +58,9 @@ def require_probabilities(caller: str, name: str, value: Any, advice: str) -> No
     if is_traced(value) or not value.size or not jnp.issubdtype(value.dtype, jnp.floating):
         return
     low, high = extremes(value)
+    if np.isnan(low):  # as in a padding mask, which would hide the values of all the others
+        with jax.ensure_compile_time_eval():
+            low, high = extremes(jnp.where(jnp.isnan(value), 0, value))
     if low < -1 or high > 2:
         raise ValueError(
             f"{caller}: {name} must hold values from 0 to 1, got {low:g} to {high:g}. {advice}"

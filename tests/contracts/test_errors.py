@@ -255,6 +255,7 @@ CASES = [
     ("decode_masks", (*HEAD, (4, 4)), {"source": [4, 0, 0, 3]}, ValueError, "must be xyxy"),
     ("encode_rle", (MASKS > 0,), {"image_size": jnp.array([4, 3])}, ValueError, r"most \(3, 4\)"),
     ("mask_bce", (*HEAD, MASKS * 255), {}, ValueError, "from 0 to 1, got 255"),
+    ("mask_bce", (*HEAD, MASKS * np.float32([np.nan, 0, 1, 255])), {}, ValueError, "0 to 255"),
     ("mask_bce", (*HEAD, MASKS, [1, 2]), {}, ValueError, "under 2, the number of planes"),
     ("mask_bce", (*HEAD, MASKS[:1]), {}, ValueError, "need target_index"),
     ("use_implementation", ("fast",), {}, ValueError, "got 'fast'"),
