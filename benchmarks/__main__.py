@@ -27,7 +27,7 @@ import jaxops
 from benchmarks import peers, publish, report, tables, timing, training
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
-from benchmarks.suites import SUITES
+from benchmarks.suites import ON_REQUEST, SUITES
 from examples.coco import CocoError
 
 _PR_SET_THP_DISABLE = 41
@@ -56,7 +56,7 @@ def _machine() -> dict[str, Any]:
 def _options() -> tuple[argparse.Namespace, Settings]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--headline", action="store_true", help="only the README's figures")
-    parser.add_argument("--suites", nargs="+", choices=SUITES)
+    parser.add_argument("--suites", nargs="+", choices=SUITES | ON_REQUEST)
     parser.add_argument("--coco", type=pathlib.Path, help="take boxes from this annotation file")
     parser.add_argument("--match", default="", help="time only workloads that match this regex")
     parser.add_argument("--seconds", type=float, default=1, help="for each workload, at least")
@@ -123,7 +123,7 @@ def main() -> None:
     for suite in suites:
         print(f"\n## {suite}", flush=True)
         rows: list[report.Row] = []
-        chosen = (workload for workload in SUITES[suite](settings) if is_chosen(workload))
+        chosen = filter(is_chosen, (SUITES | ON_REQUEST)[suite](settings))
         for row in _measured(suite, chosen, options.seconds):
             if isinstance(row, str):
                 keep("failures", [*results.get("failures", []), {"name": row}])

@@ -249,7 +249,7 @@ def workloads(settings: Settings) -> Iterator[Workload]:
 
 
 def large_workloads(settings: Settings) -> Iterator[Workload]:
-    """Arrays of over 256 MB, which no cache holds."""
+    """Arrays of over 256 MB. A GPU's cache holds those of the other workloads."""
     yield _interleaved_crop(settings, (36,))
     yield _planar_crop(settings, 160)
     x = small_integers(32, 16, 32, 64, 64)

@@ -16,7 +16,6 @@ from benchmarks import (
 
 SUITES = {
     "movement": movement.workloads,
-    "large": movement.large_workloads,
     "head": mask_head.workloads,
     "regions": regions.workloads,
     "detection": detection.workloads,
@@ -34,3 +33,6 @@ SUITES = {
     "sizes": sweep.size_workloads,
     "overhead": overhead.workloads,
 }
+
+# A whole run leaves these out.
+ON_REQUEST = {"large": movement.large_workloads}
