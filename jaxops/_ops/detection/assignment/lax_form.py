@@ -151,10 +151,8 @@ def assign(
         for_rows, for_columns = (jnp.pad(x, (0, side - x.size)) for x in (for_rows, for_columns))
         return jnp.where(is_transposed, for_columns, for_rows)
 
-    is_column, is_float = (
-        either(valid_columns, valid_rows),
-        jnp.issubdtype(costs.dtype, jnp.floating),
-    )
+    is_column = either(valid_columns, valid_rows)
+    is_float = jnp.issubdtype(costs.dtype, jnp.floating)
     if is_float:
         of_floats = _float_lengths(costs, valid_rows, valid_columns, sign)
 
@@ -174,9 +172,7 @@ def assign(
 
     unassigned = jnp.full(side, -1, "int32")
     free = Wide.of(jnp.zeros(side, costs.dtype if is_float else "float32"))
-    start = (
-        either(valid_rows, valid_columns),
-        _Pairing(unassigned, unassigned, unassigned > 0, free, free),
-    )
+    pairing = _Pairing(unassigned, unassigned, unassigned > 0, free, free)
+    start = either(valid_rows, valid_columns), pairing
     column_of, row_of, *_ = lax.while_loop(lambda state: state[0].any(), assign_row, start)[1]
     return [either(column_of, row_of)[:n], either(row_of, column_of)[:m]]
