@@ -4,7 +4,7 @@
   `letterbox`.
 - Masks: `assemble_masks`, `mask_bce`, `decode_masks`, `paste_masks`, `encode_rle`, `crop` and
   `crop_windows`, with `box_windows` and `mask_windows` to make their windows.
-- Sampling at points: `grid_sample` and `deformable_attention`.
+- Resizing and sampling: `interpolate`, `grid_sample` and `deformable_attention`.
 - Matching: `linear_assignment`.
 - Moving elements: `pad`, `strided_slice`, `slice_update` and `padded_slice`.
 
@@ -49,6 +49,7 @@ from jaxops._ops.movement.shapes import chunk, squeeze, unsqueeze
 from jaxops._ops.movement.slice.api import slice, slice_update, strided_slice
 from jaxops._ops.sampling.deformable_attention import deformable_attention
 from jaxops._ops.sampling.grid_sample import grid_sample
+from jaxops._ops.sampling.interpolate.api import interpolate
 from jaxops._version import __version__
 
 __all__ = [
@@ -73,6 +74,7 @@ __all__ = [
     "encode_rle",
     "export_checks",
     "grid_sample",
+    "interpolate",
     "letterbox",
     "linear_assignment",
     "mask_bce",

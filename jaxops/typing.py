@@ -32,6 +32,7 @@ __all__ = [
     "Output",
     "PadMode",
     "Pads",
+    "ResizeMode",
     "SampleMode",
     "SamplePadding",
     "Size",
@@ -53,6 +54,9 @@ Layout = Literal["NHW", "HWN"]
 DenseOutput = Literal["bool", "packed", "labels"]
 Output = Literal[DenseOutput, "rle"]
 PadMode = Literal["constant", "reflect", "symmetric", "replicate", "circular", "edge", "wrap"]
+ResizeMode = Literal[
+    "nearest", "nearest-exact", "bilinear", "bicubic", "area", "linear", "trilinear"
+]
 SampleMode = Literal["bilinear", "nearest"]
 SamplePadding = Literal["zeros", "border", "reflection"]
 

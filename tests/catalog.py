@@ -122,6 +122,10 @@ def image_size(heights, widths):
     return make
 
 
+def window_in_5_by_8(batch, seed):
+    return whole(0, 3, 4)(batch, seed) + np.int32([0, 0, 6, 3])
+
+
 def off_the_grid(low, high, *shape):
     """Odd multiples of 1/64 lie on no edge of a cell here, and keep samples exact."""
     return lambda batch, seed: np.float32((2 * whole(low, high, *shape)(batch, seed) + 1) / 64)
@@ -357,6 +361,31 @@ ENTRIES = [
         loops=True,
         dtypes=FLOATS,
         shrink=lambda v, p, w: [v[:, :, :1, :1], p[:, :1, :1], w[:, :1, :1]],
+    ),
+    Entry(
+        "interpolate",
+        lambda x: jaxops.interpolate(x, (12, 5), mode="bilinear"),
+        lambda x: np.float32(oracle.interpolate(x, (12, 5), "bilinear")),
+        (IMAGE,),
+        resamples=True,
+        dtypes=FLOATS,
+        temporaries=1.5,  # the tables of so small an image
+        free_extents={
+            name: {0: [-3, -2], 1: [-3, -2], 2: [-2, -1]}
+            for name in ("interpolate", "interpolate_transpose")
+        },
+    ),
+    Entry(
+        "interpolate_into",
+        lambda x, v, s, t: jaxops.interpolate(
+            x, (5, 8), mode="bicubic", antialias=True, image_size=s, target=t, value=v
+        ),
+        lambda *a: np.float32(oracle.interpolate_into(*a, (5, 8), "bicubic", antialias=True)),
+        (IMAGE, real(), PART_OF_IMAGE, window_in_5_by_8),
+        floats=2,
+        resamples=True,
+        dtypes=FLOATS,
+        temporaries=2.5,
     ),
     Entry(
         "linear_assignment",

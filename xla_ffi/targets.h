@@ -12,6 +12,7 @@
 #include "plans/decode.h"
 #include "plans/encode_rle.h"
 #include "plans/fold.h"
+#include "plans/interpolate.h"
 #include "plans/mask_head.h"
 #include "plans/nms.h"
 #include "plans/paste.h"
@@ -50,7 +51,9 @@
   TARGET(sample_value_transpose_v1, plan_value_transpose)                 \
   TARGET(sample_value_transpose_v2, plan_value_transpose_with_workspace)  \
   TARGET(sample_factors_transpose_v1, plan_factors_transpose)             \
-  TARGET(assignment_v1, plan_assignment)
+  TARGET(assignment_v1, plan_assignment)                                  \
+  TARGET(interpolate_v1, plan_interpolate)                                \
+  TARGET(interpolate_transpose_v1, plan_interpolate_transpose)
 
 namespace jaxops {
 

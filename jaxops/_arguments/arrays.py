@@ -34,6 +34,18 @@ def masks(caller: str, name: str, x: object) -> jax.Array:
     return array(caller, name, x)
 
 
+def ids(caller: str, name: str, x: object) -> jax.Array:
+    """An `array` whose integers stay distinct, or else an error."""
+    if isinstance(x, np.ndarray) and x.dtype.kind in "iu" and x.size:
+        kept = np.iinfo(jax.dtypes.canonicalize_dtype(x.dtype))
+        if kept.dtype != x.dtype and not kept.min <= x.min() <= x.max() <= kept.max:
+            raise ValueError(
+                f"{caller}: {name} must fit {kept.dtype} unless jax_enable_x64 is set, got values "
+                f"from {x.min()} to {x.max()}"
+            )
+    return array(caller, name, x)
+
+
 def is_traced_list(value: object) -> bool:
     return isinstance(value, (list, tuple)) and is_traced(value)
 

@@ -76,6 +76,20 @@ def with_head_gradients(protos, coeffs, boxes):
     return jax.value_and_grad(total, (0, 1))(protos, coeffs)
 
 
+def with_resize_gradients(x):
+    def total(x):
+        h, w = x.shape[1:3]
+        parts = [
+            jaxops.interpolate(x, scale_factor=(2, 1.5), mode="nearest"),
+            jaxops.interpolate(x, (w, 3), mode="bilinear", antialias=True),
+            jaxops.interpolate(x, (2, h + 1, 9), mode="trilinear", align_corners=True),
+            jaxops.interpolate(x, (h, 5), mode="area", image_size=(4, 5)),
+        ]
+        return sum((part**2).mean() for part in parts)
+
+    return jax.value_and_grad(total)(x)
+
+
 OF_ANY_SIZE = {
     "roi_align": (pooled_with_gradient, "h, w, c", "n, 4"),
     "roi_align of a stack": (
@@ -98,6 +112,7 @@ OF_ANY_SIZE = {
         "n, m, 1, 3, 2",
         "n, m, 1, 3",
     ),
+    "interpolate": (with_resize_gradients, "m, h, w, c"),
     "linear_assignment": (jaxops.linear_assignment, "m, n, h"),
     "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),
     "paste_masks": (on_each_canvas(jaxops.paste_masks), "n, h, w", "n, 4"),

@@ -54,7 +54,13 @@ VALID = {
 }
 
 # The last result of each is scratch memory of any shape.
-OPAQUE = ["nms_v3", "roi_align_transpose_v3", "sample_value_transpose_v2"]
+OPAQUE = [
+    "nms_v3",
+    "roi_align_transpose_v3",
+    "sample_value_transpose_v2",
+    "interpolate",
+    "interpolate_transpose",
+]
 ANY_SCRATCH = ["nms_v2", *OPAQUE]
 
 FREE_EXTENTS = {name: free for entry in ENTRIES for name, free in entry.free_extents.items()}
@@ -201,6 +207,11 @@ def test_each_extent_is_checked_unless_it_is_free(name):
         ("update", {"step": [1, -2]}, "inside the operand"),
         ("update", {"step": [1, 0]}, "steps zero"),
         ("update", {"size": [-2, 2]}, "negative"),
+        ("interpolate", {"filter": [4], "antialias": [1]}, "linear or a cubic"),
+        ("interpolate", {"antialias": [1], "align_corners": [1]}, "exclude each other"),
+        ("interpolate", {"ratios": [1, 0, 0, 0]}, "pairs of zeros"),
+        ("interpolate", {"ratios": [1, 2**25, 0, 0]}, "up to 2\\^24"),
+        ("interpolate", {"ratios": [3, 1, 0, 0], "filter": [3], "antialias": [1]}, "agree"),
         ("decode", {"size": [8, 2**31]}, "image side"),
         ("decode", {"size": [-8, 9]}, "negative"),
         ("decode", {"output": [1]}, "dtype and shape"),
@@ -208,5 +219,5 @@ def test_each_extent_is_checked_unless_it_is_free(name):
     ],
 )
 def test_attribute_values_are_checked(name, changes, cause):
-    operands, results, attributes = VALID[name]
+    operands, results, attributes = valid_call(name)
     assert_refused("ffi", name, operands, results, {**attributes, **changes}, cause=cause)

@@ -67,6 +67,11 @@ BENCHMARKS = {
         "grid_sample, RAFT's lookup, with": Budget(85, 8),
         "grid_sample": Budget(125),
     },
+    "resizing": {
+        "interpolate, 2 of": Budget(48),
+        "interpolate, 100 of": Budget(48),
+        "": Budget(160),
+    },
     # A problem is a series of searches, so it has one block.
     "matching": {
         "linear_assignment, one": Budget(1_200_000, 30_000, blocks=1),
@@ -147,10 +152,23 @@ def crowded_inputs():
     def warp_gradients(image, grid):
         return jax.grad(lambda *a: jaxops.grid_sample(*a).sum(), (0, 1))(image, grid)
 
+    def resize(size, **options):
+        return functools.partial(jaxops.interpolate, size=size, mode="bilinear", **options)
+
+    def stretch_gradient(terms):
+        return jax.linear_transpose(resize(terms.shape[:2]), jnp.zeros((1, 1, 1)))(terms)
+
     one_place = np.zeros((256, 256, 1), "f"), np.zeros((1_000_003, 2), "f")
     everywhere = 40 * jitter[:1000] + np.float32([0, 0, 256, 256])
     in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
     return {
+        "a resize to one pixel": (resize((1, 1), antialias=True), np.zeros((2000, 2000, 1), "f")),
+        "the gradient of one pixel": (stretch_gradient, np.zeros((2000, 2000, 1), "f")),
+        "a column resized to a row": (
+            resize((1, 99_999), antialias=True),
+            np.zeros((99_999, 1, 1), "f"),
+        ),
+        "one small resize": (resize((256, 256)), np.zeros((64, 64, 3), "f")),
         "equal costs": (jaxops.linear_assignment, np.ones((1, 200, 200), "f")),
         "half of the columns forbidden": (
             jaxops.linear_assignment,
@@ -170,6 +188,10 @@ def crowded_inputs():
 
 
 CROWDED = {
+    "a resize to one pixel": Budget(128, 20),
+    "the gradient of one pixel": Budget(128, 20),
+    "a column resized to a row": Budget(900, 12),
+    "one small resize": Budget(24),
     "equal costs": Budget(6500, 720, blocks=1),
     "half of the columns forbidden": Budget(60_000, 3000, blocks=1),
     "every point on one pixel": with_sort(370, 3),

@@ -64,6 +64,20 @@ Number roi_align_lines(Number boxes, const std::vector<Sides>& levels, Number st
   return TableLayout<Size>::wanted_lines(shape, Size(boxes)).number;
 }
 
+// With `is_placed`, the sides of the images inside the arrays are data.
+Number interpolate_lines(Sides input, Sides output, Number channels, int real_bytes, int filter,
+                         bool antialias, bool align_corners, bool is_transpose, bool is_placed) {
+  const std::array given{Size(input[0]), Size(input[1]), Size(output[0]), Size(output[1])};
+  std::optional<std::array<int64_t, 4>> sides;
+  if (!is_placed && std::ranges::all_of(given, [](const Size& n) { return !!known(n); })) {
+    sides = {*known(given[0]), *known(given[1]), *known(given[2]), *known(given[3])};
+  }
+  const ResizeMode mode{Filter(filter), antialias, align_corners};
+  const InterpolateLayout<Size> layout({given[0], given[1]}, {given[2], given[3]}, Size(channels),
+                                       real_bytes, wants_two_passes(mode, is_transpose, sides));
+  return layout.parts.lines.number;
+}
+
 }  // namespace
 
 // Each returns the lines of one image.
@@ -75,6 +89,9 @@ void export_workspace_sizes(nb::module_& module) {
              "corner_bytes"_a);
   module.def("roi_align_lines", roi_align_lines, "boxes"_a, "levels"_a, "stack"_a, "bins"_a,
              "channels"_a, "real_bytes"_a);
+  module.def("interpolate_lines", interpolate_lines, "input"_a, "output"_a, "channels"_a,
+             "real_bytes"_a, "filter"_a, "antialias"_a, "align_corners"_a, "is_transpose"_a,
+             "is_placed"_a);
 }
 
 }  // namespace jaxops

@@ -20,6 +20,7 @@ struct CountedBackend {
 
   static void run(ffi::ThreadPool, size_t target, Call& call) {
     cuda::kMaxBlocks = cuda::kRealMaxBlocks;
+    cuda::kThreadsToFill = cuda::kRealThreadsToFill;
     cuda_shim::Monitor monitor(false);
     for (const auto* buffers : {&call.operands, &call.results}) {
       for (const Buffer& buffer : *buffers) monitor.watch(buffer.data, buffer.bytes());

@@ -3,10 +3,33 @@
 
 #include "cpu/support/simd.h"
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 namespace jaxops::cpu::JAXOPS_ISA {
 
 using Bytes = Vec<uint8_t>;
 using Bytes16 = Vec<uint8_t, 16>;
+
+// Loads each 16-byte lane from its own offset, and shuffles bytes within it.
+template <class V>
+JAXOPS_INLINE V pick_bytes(const char* from, const int64_t* offsets, V picks) {
+#if defined(__x86_64__)
+  const __m128i low = load<__m128i>(from + offsets[0]);
+  if constexpr (sizeof(V) == 16) return V(_mm_shuffle_epi8(low, __m128i(picks)));
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32) {
+    const __m256i both = _mm256_set_m128i(load<__m128i>(from + offsets[1]), low);
+    return V(_mm256_shuffle_epi8(both, __m256i(picks)));
+  }
+#endif
+#elif defined(__aarch64__)
+  return V(vqtbl1q_u8(load<uint8x16_t>(from + offsets[0]), uint8x16_t(picks)));
+#else
+#error "jaxops builds for x86-64 and AArch64"
+#endif
+}
 
 // Covers `count` bytes in each of `rows` rows with the widest pieces that fit, the last one
 // overlapping the one before. `move(row, offset, piece, prefetches)` handles a piece of the type of

@@ -3,33 +3,10 @@
 #include <array>
 #include <numeric>
 
-#ifdef __aarch64__
-#include <arm_neon.h>
-#endif
-
 namespace jaxops::cpu::JAXOPS_ISA {
 namespace {
 
 constexpr uint8_t kPickZero = 0x80;
-
-// Loads each lane from its own offset, and shuffles bytes within it.
-template <class V>
-JAXOPS_INLINE V pick_bytes(const char* from, const int64_t* offsets, V picks) {
-#if defined(__x86_64__)
-  const __m128i low = load<__m128i>(from + offsets[0]);
-  if constexpr (sizeof(V) == 16) return V(_mm_shuffle_epi8(low, __m128i(picks)));
-#ifdef __AVX2__
-  if constexpr (sizeof(V) == 32) {
-    const __m256i both = _mm256_set_m128i(load<__m128i>(from + offsets[1]), low);
-    return V(_mm256_shuffle_epi8(both, __m256i(picks)));
-  }
-#endif
-#elif defined(__aarch64__)
-  return V(vqtbl1q_u8(load<uint8x16_t>(from + offsets[0]), uint8x16_t(picks)));
-#else
-#error "jaxops builds for x86-64 and AArch64"
-#endif
-}
 
 }  // namespace
 

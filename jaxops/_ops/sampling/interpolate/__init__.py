@@ -1,0 +1,1 @@
+"""Resizing sequences, images and volumes."""
