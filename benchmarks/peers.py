@@ -17,7 +17,7 @@ TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 
 # A machine that cannot install packages may lack these. Their contenders are then left out.
-OPTIONAL = ("optax", "pycocotools", "scipy")
+OPTIONAL = ("cv2", "optax", "PIL", "pycocotools", "scipy")
 
 
 def missing() -> list[str]:
@@ -26,6 +26,11 @@ def missing() -> list[str]:
 
 def if_installed(package: str, contenders: dict[str, Contender]) -> dict[str, Contender]:
     return {} if package in missing() else contenders
+
+
+def on_cpu(package: str, contenders: dict[str, Contender]) -> dict[str, Contender]:
+    """Those of a library that is a peer only where there is no GPU."""
+    return if_installed(package, contenders) if TORCH_DEVICE == "cpu" else {}
 
 
 def small_integers(*shape: int, dtype: str = "float32", seed: int = 0) -> np.ndarray:

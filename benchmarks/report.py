@@ -8,8 +8,17 @@ import numpy as np
 Row = dict[str, Any]
 Results = dict[str, Any]  # "machine", and the rows of each suite
 
-JAX_FORMS = ("lax form", "jnp", "hand-written", "optax")
-PEERS = ("PyTorch", "torch.compile", "NumPy", "pycocotools", "SciPy")
+JAX_FORMS = ("lax form", "jnp", "hand-written", "optax", "jax.image")
+PEERS = (
+    "PyTorch",
+    "PyTorch, channels last",
+    "torch.compile",
+    "NumPy",
+    "pycocotools",
+    "SciPy",
+    "OpenCV",
+    "Pillow",
+)
 
 
 def fastest(row: Row, among: Sequence[str]) -> str | None:

@@ -10,6 +10,7 @@ from benchmarks import (
     movement,
     overhead,
     regions,
+    resizing,
     sampling,
     sweep,
 )
@@ -21,6 +22,8 @@ SUITES = {
     "detection": detection.workloads,
     "sampling": sampling.workloads,
     "transformer": sampling.transformer_step,
+    "resizing": resizing.workloads,
+    "pyramid": resizing.pyramid_step,
     "matching": matching.workloads,
     "coco": detection.coco_workloads,
     "models": models.workloads,
