@@ -59,8 +59,12 @@ def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Samp
     """Takes the labels one at a time, so that their masks are never all in memory."""
     size = image.height, image.width
     x1, y1, x2, y2 = np.asarray(jaxops.letterbox(size, (SIDE, SIDE))).tolist()
-    pixels = np.zeros((SIDE, SIDE, 3), np.uint8)
-    pixels[y1:y2, x1:x2] = np.asarray(image.resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR))
+
+    def letterboxed(planes: np.ndarray) -> np.ndarray:
+        how: dict[str, Any] = {"mode": "bilinear", "antialias": True, "target": (x1, y1, x2, y2)}
+        return np.asarray(jaxops.interpolate(planes, (SIDE, SIDE), **how))
+
+    pixels = letterboxed(np.asarray(image)).round().astype(np.uint8)
     boxes, classes, outlined, annotations, layers = [], [], [], [], []
     for category, box, mask, is_crowd, has_outline in labels:
         runs = rle.encode(np.asfortranarray(mask, np.uint8))
@@ -74,8 +78,7 @@ def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Samp
             outlined.append(has_outline)
         if not (has_outline or is_crowd):
             continue
-        cover = np.zeros((SIDE, SIDE), np.float32)
-        cover[y1:y2, x1:x2] = scenes.resized(mask[None], (y2 - y1, x2 - x1))[0]
+        cover = letterboxed(mask[..., None])
         small = cover.reshape(GRID, SIDE // GRID, GRID, -1).mean((1, 3)) >= 0.5
         layers.append((CROWD if is_crowd else len(boxes), small))
     ids = np.zeros((GRID, GRID), np.int32)

@@ -1,11 +1,11 @@
 """Real masks and boxes: the coins photograph, or a COCO annotation file."""
 
 import dataclasses
-import functools
 import pathlib
 
 import numpy as np
 
+import jaxops
 from examples.coco import read
 
 
@@ -58,19 +58,7 @@ def coco(path: pathlib.Path, count: int, instances: int = 100, side: int = 138) 
     return scenes
 
 
-@functools.lru_cache(maxsize=2)
-def _overlaps(old: int, new: int) -> np.ndarray:
-    """`[new, old]`: the share of each new pixel that each old one fills."""
-    edges = np.linspace(0, old, new + 1)[:, None]
-    return (np.diff((edges - np.arange(old)).clip(0, 1), axis=0) * new / old).astype(np.float32)
-
-
 def resized(masks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resizes `[n, h, w]` masks to float32, averaging over each new pixel."""
-    down, across = map(_overlaps, masks.shape[1:], size)
-    result = np.empty((len(masks), *size), np.float32)
-    for small, mask in zip(result, masks, strict=True):
-        # Most of a mask's rows and columns are empty.
-        rows, columns = mask.any(1), mask.any(0)
-        small[...] = down[:, rows] @ mask[rows][:, columns] @ across[:, columns].T
-    return result
+    """Resizes `[n, h, w]` masks to float32, with the share of each new pixel that is covered."""
+    smooth = jaxops.interpolate(masks[..., None], size, mode="bilinear", antialias=True)
+    return np.asarray(smooth)[..., 0]

@@ -36,7 +36,7 @@ class Segmenter(nn.Module):
         x = layer(layer(fine, 24, 4, 2), 32, 4, 2)
         for _ in range(3):
             x += layer(x, 32, 3)
-        coarse = jax.image.resize(nn.Dense(12)(x), fine.shape, "bilinear")
+        coarse = jaxops.interpolate(nn.Dense(12)(x), fine.shape[-3:-1], mode="bilinear")
         protos = nn.Dense(PROTOTYPES)(nn.silu(nn.Dense(12)(fine) + coarse))
         head = nn.Dense(4 + PROTOTYPES + self.categories, kernel_init=nn.initializers.normal(0.01))
         cells = head(x).reshape(*pixels.shape[:-3], len(CELLS), -1)

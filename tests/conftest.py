@@ -35,6 +35,7 @@ NEED_OTHER_EXTRAS = {
         "project/test_coco.py",
         "project/test_programs.py",
         "sampling/test_recipes.py",
+        "sampling/test_resize_peers.py",
     )
 }
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ

@@ -57,14 +57,15 @@ def test_a_bad_annotation_gets_a_message(tmp_path, program, field, fault):
 
 
 @pytest.mark.parametrize("size", [(13, 20), (37, 50), (60, 9)])
-def test_resizing_averages_as_scikit_image_does(size):
-    from skimage import transform
+def test_masks_are_resized_as_pillow_does(size):
+    from PIL import Image
 
     from examples import scenes
 
     masks = np.zeros((3, 37, 50), bool)
     masks[1:, 5:30, 11:] = np.random.default_rng(0).random((2, 25, 39)) < 0.1
-    expected = [transform.resize_local_mean(np.float32(mask), size) for mask in masks]
+    images = (Image.fromarray(np.float32(mask)) for mask in masks)
+    expected = [image.resize(size[::-1], Image.Resampling.BILINEAR) for image in images]
     np.testing.assert_allclose(scenes.resized(masks, size), expected, atol=1e-6)
 
 

@@ -59,6 +59,7 @@ CASES = {
     "warp": ("sampling", real(30, 640, 1), real(30, 640, 2)),
     "at_points": ("sampling", MASK_TRUTH, POINTS),
     "attention_layer": ("sampling", real(9, 2), real(9, 2), real(1803, 2)),
+    "label_map": ("resizing", real(40, 40, 3), (30, 600), (40, 600)),
     "set_loss": (
         "matching",
         real(2, 1, 9, 4),
