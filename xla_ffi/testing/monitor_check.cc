@@ -1,4 +1,5 @@
 // Tests the monitor, on small kernels whose faults and counts are known.
+#include <algorithm>
 #include <cstdio>
 
 #include "monitor.h"
@@ -79,16 +80,42 @@ void count_blocks(int* data) {
   if (reads && blockIdx.x == 1) data[1] = data[0];
 }
 
+int read_volatile(const int* from) { return *static_cast<const volatile int*>(from); }
+
+// Each thread reads the least so far, and offers a value of its own.
+template <bool is_volatile>
+void lower_one_word(int* data) {
+  const int seen = is_volatile ? read_volatile(data) : data[0];
+  const int replaced = atomicMin(data, -own() - 1);
+  data[kBlocks * kThreads + own()] = replaced != seen;
+}
+
+void write_what_others_watch(int* data) {
+  if (own() == 0) data[0] = 1;
+  if (own() == 1) data[1] = read_volatile(data);
+}
+
+template <int adder>
+void add_to_a_maximum(int* data) {
+  own() == adder ? atomicAdd(data, 1) : atomicMax(data, own());
+}
+
+void add_past_32_bits(int* data) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(data), 1ull << 31);
+}
+
 void fill(int* data) { data[own()] = 1; }
 void read_what_was_filled(int* data) { data[2 * kThreads + own()] = data[own() ^ kThreads]; }
 
 struct Outcome {
   cudaError_t fault = cudaSuccess;
   LaunchCounts counts;  // of the last launch
+  std::vector<int> memory;
 };
 
 Outcome run(std::initializer_list<Kernel> kernels) {
   alignas(16) static int memory[4 * kThreads];
+  std::ranges::fill(memory, 0);
   Monitor monitor(true);
   monitor.watch(memory, sizeof memory);
   Outcome outcome;
@@ -99,6 +126,7 @@ Outcome run(std::initializer_list<Kernel> kernels) {
       outcome.fault = cudaLaunchKernel(kernel, kBlocks, kThreads, arguments, 0, nullptr);
   }
   outcome.counts = monitor.launches().back();
+  outcome.memory.assign(memory, std::end(memory));
   return outcome;
 }
 
@@ -133,6 +161,19 @@ int main() {
   expect("a sum that starts too soon", run({count_threads<true, false, true>}).fault);
   expect("an unfinished sum", run({count_threads<true, true, false>}).fault == kRaceInBlock);
   expect("another block's sum", run({count_blocks<true>}).fault == kRaceAcrossBlocks);
+
+  const Outcome lowered = run({lower_one_word<true>});
+  expect("a minimum beside volatile reads", !lowered.fault);
+  expect("the minimum itself", lowered.memory[0] == -kBlocks * kThreads);
+  expect("threads that run between a read and a minimum",
+         std::ranges::count(lowered.memory, 1) > 0);
+  expect("a minimum beside plain reads", run({lower_one_word<false>}).fault);
+  expect("a write beside a volatile read", run({write_what_others_watch}).fault == kRaceInBlock);
+  const Outcome raised = run({add_to_a_maximum<-1>});
+  expect("a maximum", !raised.fault && raised.memory[0] == kBlocks * kThreads - 1);
+  expect("a sum beside a maximum", run({add_to_a_maximum<3>}).fault == kRaceInBlock);
+  expect("a sum after a maximum", !run({add_to_a_maximum<-1>, count_blocks<false>}).fault);
+  expect("a sum of 64 bits", run({add_past_32_bits}).memory[1] == kBlocks * kThreads / 2);
   std::printf("monitor: %d passed, %d failed\n", passed, failed);
   return failed > 0;
 }

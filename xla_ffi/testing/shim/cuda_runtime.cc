@@ -1,6 +1,7 @@
 #include <cuda_runtime.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -53,7 +54,7 @@ class Block {
   void run(const std::function<void()>& body, bool backwards) {
     body_ = &body, backwards_ = backwards;
     started_ = finished_ = 0;
-    block_barrier_ = {};
+    block_barrier_ = paused_ = {};
     for (Warp& warp : warps_) warp.barrier = {};
     size_t used = 0;
     while (finished_ < blockDim.x) {
@@ -68,6 +69,10 @@ class Block {
         }
       }
       if (progressed) continue;
+      if (started_ == blockDim.x && paused_.arrived > 0) {
+        paused_ = {0, paused_.generation + 1};
+        continue;
+      }
       if (started_ == blockDim.x) {
         fault = "a barrier or shuffle was not reached by all its threads";
         return fibers_.clear();
@@ -84,6 +89,9 @@ class Block {
     wait(block_barrier_, blockDim.x);
     return any;
   }
+
+  // Waits until some other threads have paused too, or no other can go on.
+  void pause() { wait(paused_, kWarp + 1); }
 
   unsigned vote(unsigned mask, bool vote) {
     Warp& warp = own_warp(mask);
@@ -165,7 +173,7 @@ class Block {
   const std::function<void()>* body_ = nullptr;
   bool backwards_ = false;
   unsigned started_ = 0, finished_ = 0;
-  Barrier block_barrier_;
+  Barrier block_barrier_, paused_;
   bool block_votes_[2] = {};
   Warp warps_[kMaxThreads / kWarp];
 };
@@ -199,10 +207,16 @@ uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned lane) {
   return Block::of_this_thread().exchange(mask, value)[lane];
 }
 
-int add_atomically(int* to, int value) {
-  if (observer) observer->update_atomically(checked(to), sizeof *to);
-  return std::exchange(*to, *to + value);
+template <class T>
+T update_atomically(T* to, T value, Update update) {
+  if (update == Update::kMin) Block::of_this_thread().pause();
+  if (observer) observer->update_atomically(checked(to), sizeof *to, update);
+  if (update == Update::kAdd) return std::exchange(*to, *to + value);
+  return std::exchange(*to, update == Update::kMin ? std::min(*to, value) : std::max(*to, value));
 }
+
+template int update_atomically(int*, int, Update);
+template unsigned long long update_atomically(unsigned long long*, unsigned long long, Update);
 
 void report(const char* fault) { Block::of_this_thread().fault = fault; }
 

@@ -50,13 +50,15 @@ namespace cuda_shim {
 // Whether streams claim to be capturing a graph.
 inline constinit thread_local bool capturing = false;
 
+enum class Update { kAdd, kMin, kMax };
+
 // Is told how the launches of this thread proceed.
 struct Observer {
   virtual void begin_launch() = 0;
   virtual void begin_block() = 0;
   virtual void pass_barrier() = 0;
   virtual void end_block() = 0;
-  virtual void update_atomically(const void* address, size_t bytes) = 0;
+  virtual void update_atomically(const void* address, size_t bytes, Update update) = 0;
 
  protected:
   ~Observer() = default;
@@ -73,7 +75,9 @@ unsigned vote_in_warp(unsigned mask, bool vote);
 uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned lane);
 
 // Returns what was there. It is out of line, so that the monitor sees no plain load or store.
-int add_atomically(int* to, int value);
+// Before a minimum it lets other threads run, so that they can change what this one has just read.
+template <class T>
+T update_atomically(T* to, T value, Update update);
 
 // Fails the launch.
 void report(const char* fault);
@@ -158,8 +162,16 @@ T __shfl_up_sync(unsigned mask, T value, unsigned gap) {
   return __shfl_sync(mask, value, lane < gap ? lane : lane - gap);
 }
 
-// There is none for floats, whose sums would depend on the order.
-inline int atomicAdd(int* to, int value) { return cuda_shim::add_atomically(to, value); }
+// There are none for floats, whose sums would depend on the order.
+#define JAXOPS_ATOMIC(name, T, update)                                         \
+  inline T name(T* to, T value) {                                              \
+    return cuda_shim::update_atomically(to, value, cuda_shim::Update::update); \
+  }
+JAXOPS_ATOMIC(atomicAdd, int, kAdd)
+JAXOPS_ATOMIC(atomicAdd, unsigned long long, kAdd)
+JAXOPS_ATOMIC(atomicMin, int, kMin)
+JAXOPS_ATOMIC(atomicMax, int, kMax)
+#undef JAXOPS_ATOMIC
 
 inline int __ffsll(uint64_t bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
 inline int __ffs(unsigned bits) { return bits ? std::countr_zero(bits) + 1 : 0; }

@@ -72,41 +72,51 @@ void Monitor::end_block() {
   counts.chain = std::max(counts.chain, std::ranges::max(loads_));
 }
 
-void Monitor::update_atomically(const void* address, size_t bytes) {
-  access(uintptr_t(address), bytes, Access::kUpdate);
+void Monitor::update_atomically(const void* address, size_t bytes, Update update) {
+  access(uintptr_t(address), bytes, Access::kUpdate, update);
 }
 
-void Monitor::access(uintptr_t address, size_t bytes, Access kind) {
+void Monitor::access(uintptr_t address, size_t bytes, Access kind, Update update) {
   if (!in_block_) return;
   if (shared_.holds(address)) {
-    if (!is_built_in(address)) record(shared_, address, bytes, kind);
+    if (!is_built_in(address)) record(shared_, address, bytes, kind, update);
     return;
   }
   // What is in no region is a thread's own stack, or the kernel's parameters.
   for (Region& region : global_) {
     if (!region.holds(address)) continue;
     launches_.back().total_loads += kind != Access::kWrite;
-    return record(region, address, bytes, kind);
+    return record(region, address, bytes, kind, update);
   }
 }
 
-void Monitor::record(Region& region, uintptr_t address, size_t bytes, Access kind) {
+void Monitor::record(Region& region, uintptr_t address, size_t bytes, Access kind, Update update) {
   const uint16_t thread = threadIdx.x;
   loads_[thread] += kind != Access::kWrite;
   const size_t first = address - region.begin;
   for (size_t i = first; i < std::min(first + bytes, region.histories.size()); ++i) {
     History& history = region.histories[i];
-    if (const char* fault = fault_of(history, &region == &shared_, kind)) report(fault);
+    if (const char* fault = fault_of(history, &region == &shared_, kind, update)) report(fault);
     Accesses& alike = history[int(kind)];
-    if (alike.first < launch_began_) alike.first = phase_;
+    // Shared memory starts afresh in each phase, as far as races go.
+    if (alike.first < launch_began_) alike.first = phase_, alike.updates = 0;
+    if (&region == &shared_ && alike.last < phase_) alike.updates = 0;
+    alike.updates |= 1 << int(update);
     const bool has_company = alike.last == phase_ && alike.thread != thread;
     alike.last = phase_, alike.thread = has_company ? kSeveralThreads : thread;
   }
 }
 
-const char* Monitor::fault_of(const History& history, bool is_shared, Access kind) const {
-  for (const Access other : {Access::kRead, Access::kWrite, Access::kUpdate}) {
-    if (other == kind && kind != Access::kWrite) continue;
+const char* Monitor::fault_of(const History& history, bool is_shared, Access kind,
+                              Update update) const {
+  using enum Access;
+  const auto conflicts = [&](Access other) {
+    if (kind == kWrite || other == kWrite) return true;
+    if (kind == kUpdate && other == kUpdate) return history[int(other)].updates != 1 << int(update);
+    return (kind == kUpdate && other == kRead) || (kind == kRead && other == kUpdate);
+  };
+  for (const Access other : {kRead, kWrite, kUpdate, kVolatileRead}) {
+    if (!conflicts(other)) continue;
     const Accesses& earlier = history[int(other)];
     if (earlier.last == phase_ && earlier.thread != threadIdx.x) return kRaceInBlock;
     const bool by_another_block = earlier.first >= launch_began_ && earlier.first < block_began_;
@@ -141,4 +151,9 @@ HOOKS(2)
 HOOKS(4)
 HOOKS(8)
 HOOKS(16)
+
+void __tsan_volatile_read4(void* address) {
+  using namespace cuda_shim;
+  if (active) active->access(uintptr_t(address), 4, Access::kVolatileRead);
+}
 }

@@ -4,7 +4,8 @@
 // calls. Two accesses to a byte race if one of them writes, and they come from different blocks of
 // one launch, or from different threads of a block with no __syncthreads between them. A vote or a
 // shuffle orders no memory, as on a GPU. An atomic update races with a plain access of either kind,
-// and not with another update.
+// and with an update by another operation, since a sum and a minimum depend on their order. A
+// volatile read may see any of the updates, and races only with a plain write.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -20,7 +21,7 @@ inline constexpr char kRaceAcrossBlocks[] = "two blocks of a launch race";
 inline constexpr char kUnwrittenShared[] =
     "a thread reads shared memory that its block has not written";
 
-enum class Access { kRead, kWrite, kUpdate };
+enum class Access { kRead, kWrite, kUpdate, kVolatileRead };
 
 struct LaunchCounts {
   int64_t blocks = 0;
@@ -41,7 +42,7 @@ class Monitor final : Observer {
 
   const std::vector<LaunchCounts>& launches() const { return launches_; }
 
-  void access(uintptr_t address, size_t bytes, Access kind);
+  void access(uintptr_t address, size_t bytes, Access kind, Update update = {});
 
  private:
   // A phase is the time between two barriers of one block. Blocks run in turn, so phases are
@@ -49,8 +50,9 @@ class Monitor final : Observer {
   struct Accesses {
     uint32_t first, last;  // phases. `first` is the first of its launch
     uint16_t thread;       // in the phase `last`
+    uint8_t updates;       // a bit for each Update since the phase `first`
   };
-  using History = std::array<Accesses, 3>;  // of a byte, for each kind of access
+  using History = std::array<Accesses, 4>;  // of a byte, for each kind of access
   static constexpr uint16_t kSeveralThreads = UINT16_MAX;
 
   struct Region {
@@ -65,11 +67,11 @@ class Monitor final : Observer {
   void begin_block() override;
   void pass_barrier() override;
   void end_block() override;
-  void update_atomically(const void* address, size_t bytes) override;
+  void update_atomically(const void* address, size_t bytes, Update update) override;
 
   Region region_at(const void* data, size_t bytes) const;
-  void record(Region& region, uintptr_t address, size_t bytes, Access kind);
-  const char* fault_of(const History& history, bool is_shared, Access kind) const;
+  void record(Region& region, uintptr_t address, size_t bytes, Access kind, Update update);
+  const char* fault_of(const History& history, bool is_shared, Access kind, Update update) const;
 
   bool finds_races_, in_block_ = false;
   Region shared_;
