@@ -4,6 +4,8 @@
   `letterbox`.
 - Masks: `assemble_masks`, `mask_bce`, `decode_masks`, `paste_masks`, `encode_rle`, `crop` and
   `crop_windows`, with `box_windows` and `mask_windows` to make their windows.
+- Objects in a mask: `connected_components`, `remove_small_components`, `measure_labels` and
+  `distance_transform`.
 - Resizing and sampling: `interpolate`, `grid_sample` and `deformable_attention`.
 - Matching: `linear_assignment`.
 - Moving elements: `pad`, `strided_slice`, `slice_update` and `padded_slice`.
@@ -36,10 +38,15 @@ from jaxops._ops.detection.nms.api import nms
 from jaxops._ops.detection.nms.kept import Kept
 from jaxops._ops.detection.roi_align.api import roi_align
 from jaxops._ops.detection.roi_align.levels import pyramid_levels
+from jaxops._ops.masks.components.api import connected_components, remove_small_components
+from jaxops._ops.masks.components.result import Components
 from jaxops._ops.masks.crop.api import crop, crop_windows
 from jaxops._ops.masks.decode.api import decode_masks
+from jaxops._ops.masks.distance.api import distance_transform
 from jaxops._ops.masks.encode_rle.api import encode_rle
 from jaxops._ops.masks.mask_head.api import assemble_masks, mask_bce
+from jaxops._ops.masks.measure.api import measure_labels
+from jaxops._ops.masks.measure.result import Measures
 from jaxops._ops.masks.paste.api import paste_masks
 from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops._ops.masks.windows import box_mask, box_windows, mask_windows, sanitize_coordinates
@@ -54,7 +61,9 @@ from jaxops._version import __version__
 
 __all__ = [
     "Assignment",
+    "Components",
     "Kept",
+    "Measures",
     "RunLengths",
     "__version__",
     "assemble_masks",
@@ -63,6 +72,7 @@ __all__ = [
     "box_windows",
     "build_info",
     "chunk",
+    "connected_components",
     "constant_pad1d",
     "constant_pad2d",
     "constant_pad3d",
@@ -71,6 +81,7 @@ __all__ = [
     "crop_windows",
     "decode_masks",
     "deformable_attention",
+    "distance_transform",
     "encode_rle",
     "export_checks",
     "grid_sample",
@@ -79,11 +90,13 @@ __all__ = [
     "linear_assignment",
     "mask_bce",
     "mask_windows",
+    "measure_labels",
     "nms",
     "pad",
     "padded_slice",
     "paste_masks",
     "pyramid_levels",
+    "remove_small_components",
     "roi_align",
     "sanitize_coordinates",
     "slice",

@@ -135,8 +135,8 @@ def untied_costs(batch, seed):
     return np.random.default_rng(seed).random((*batch, INSTANCES, 4), np.float32)
 
 
-def mostly_true(count):
-    return lambda batch, seed: whole(0, 4, count)(batch, seed) > 0
+def mostly_true(*shape):
+    return lambda batch, seed: whole(0, 4, *shape)(batch, seed) > 0
 
 
 def shrink_head(protos, coeffs, windows, *truth):
@@ -145,6 +145,7 @@ def shrink_head(protos, coeffs, windows, *truth):
 
 
 ON_LOGITS = {"linear": False, "dtypes": FLOATS, "shrink": shrink_head}
+ON_INTEGERS = {"floats": 0, "linear": False, "loops": True, "dtypes": ("float32",)}
 IMAGE, HEAD = real(HEIGHT, WIDTH, CHANNELS), real(INSTANCES, CHANNELS)
 PART_OF_IMAGE = image_size([3, 4, HEIGHT], [4, 8, WIDTH])
 PAIRS = [(2, -1), (3, 12), (0, 0)]
@@ -386,6 +387,41 @@ ENTRIES = [
         resamples=True,
         dtypes=FLOATS,
         temporaries=2.5,
+    ),
+    Entry(
+        "connected_components",
+        lambda x: jaxops.connected_components(x, 8),
+        lambda x: oracle.connected_components(x, 8),
+        (whole(0, 3, HEIGHT, WIDTH),),
+        temporaries=1.5,
+        free_extents={"components": {3: [-2, -1]}},
+        **ON_INTEGERS,
+    ),
+    Entry(
+        "remove_small_components",
+        lambda x, least: jaxops.remove_small_components(x, least, 6),
+        lambda x, least: oracle.remove_small_components(x, least, 6),
+        (whole(0, 3, 2, HEIGHT, WIDTH), whole(2, 5)),
+        temporaries=2.5,
+        **ON_INTEGERS,
+    ),
+    Entry(
+        "measure_labels",
+        lambda x: jaxops.measure_labels(x, 3),
+        lambda x: oracle.measure_labels(x, 3),
+        (whole(-1, 5, HEIGHT, WIDTH),),
+        temporaries=1,
+        free_extents={"measure": {0: [-2, -1], 4: [-2, -1]}},
+        **ON_INTEGERS,
+    ),
+    Entry(
+        "distance_transform",
+        lambda m, s: jaxops.distance_transform(m, spacing=s),
+        oracle.distance_transform,
+        (mostly_true(HEIGHT, WIDTH), whole(1, 4, 2)),
+        temporaries=2.5,
+        free_extents={"distance": {3: [-2, -1]}},
+        **ON_INTEGERS,
     ),
     Entry(
         "linear_assignment",

@@ -30,6 +30,7 @@ NEED_OTHER_EXTRAS = {
     ROOT / "tests" / name
     for name in (
         "detection/test_torchvision.py",
+        "masks/test_object_recipes.py",
         "masks/test_recipes.py",
         "project/test_benchmarks.py",
         "project/test_coco.py",

@@ -8,12 +8,15 @@
 #include <algorithm>
 
 #include "plans/assignment.h"
+#include "plans/components.h"
 #include "plans/crop.h"
 #include "plans/decode.h"
+#include "plans/distance.h"
 #include "plans/encode_rle.h"
 #include "plans/fold.h"
 #include "plans/interpolate.h"
 #include "plans/mask_head.h"
+#include "plans/measure.h"
 #include "plans/nms.h"
 #include "plans/paste.h"
 #include "plans/remap.h"
@@ -53,7 +56,10 @@
   TARGET(sample_factors_transpose_v1, plan_factors_transpose)             \
   TARGET(assignment_v1, plan_assignment)                                  \
   TARGET(interpolate_v1, plan_interpolate)                                \
-  TARGET(interpolate_transpose_v1, plan_interpolate_transpose)
+  TARGET(interpolate_transpose_v1, plan_interpolate_transpose)            \
+  TARGET(components_v1, plan_components)                                  \
+  TARGET(measure_v1, plan_measure)                                        \
+  TARGET(distance_v1, plan_distance)
 
 namespace jaxops {
 

@@ -292,6 +292,24 @@ CASES = [
     ("interpolate", (X, (8, 8)), {"mode": "area"}, ValueError, r"image\[..., None\]"),
     ("interpolate", (MASKS[:0], (8, 8)), {"mode": "area"}, ValueError, r"image .* got \(0, 3\)"),
     ("interpolate", (IDS, (8,)), {"mode": "area"}, TypeError, "got int32.*'nearest-exact'"),
+    ("connected_components", (IDS, 1), {}, ValueError, "got 1. It counts a pixel's neighbours"),
+    ("connected_components", (IDS, TRACED), {}, TypeError, "connectivity must be static"),
+    ("connected_components", (IDS, 26), {}, ValueError, r"\[..., d, h, w\], got \(3, 4\)"),
+    ("connected_components", (X, 4), {}, TypeError, "got float32. Compare it with a threshold"),
+    ("connected_components", (IDS << 32, 4), {}, ValueError, "image must fit int32"),
+    ("remove_small_components", (IDS, [1, 2], 4), {}, ValueError, "min_area must be a scalar"),
+    ("remove_small_components", (IDS, np.nan, 4), {}, ValueError, "min_area must not be NaN"),
+    ("remove_small_components", (IDS, 4, 64), {}, ValueError, "connectivity must be one of"),
+    ("measure_labels", (IDS, TRACED), {}, TypeError, "static.*not the traced count"),
+    ("measure_labels", (IDS, -1), {}, ValueError, "max_label must be from 0"),
+    ("measure_labels", (IDS, 2), {"rank": 1}, ValueError, r"rank must be one of \(2, 3\)"),
+    ("measure_labels", (X, 2), {}, TypeError, "labels must be bool or integers"),
+    ("distance_transform", (X,), {"rank": 3}, ValueError, r"\[..., d, h, w\], got \(3, 4\)"),
+    ("distance_transform", (X,), {"rank": 4}, ValueError, "rank must be one of"),
+    ("distance_transform", (X * 1j,), {}, TypeError, "bool or real numbers"),
+    ("distance_transform", (MASKS,), {"spacing": (1, 1, 1)}, ValueError, r"rank=2.*got \(3,\)"),
+    ("distance_transform", (X,), {"spacing": (1, 0)}, ValueError, r"1e9, got \(1, 0\)"),
+    ("distance_transform", (X,), {"spacing": np.nan}, ValueError, "1e9, got nan"),
     ("use_implementation", ("fast",), {}, ValueError, "got 'fast'"),
 ]
 
@@ -310,3 +328,18 @@ def test_vmap_cannot_overflow_a_size():
     grow = jax.vmap(lambda x: jaxops.pad(x, (2**50, 0)))
     with pytest.raises(ValueError, match=r"at most 2\*\*59 bytes"):
         jax.eval_shape(grow, jax.ShapeDtypeStruct((2**20, 1), "uint8"))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jaxops.connected_components(x, 4),
+        lambda x: jaxops.remove_small_components(x, 9, 4),
+        lambda x: jaxops.measure_labels(x, 9),
+        jaxops.distance_transform,
+    ],
+)
+def test_an_image_that_int32_cannot_number(function):
+    jax.eval_shape(function, jax.ShapeDtypeStruct((4, 2**15, 2**16 - 1), bool))
+    with pytest.raises(ValueError, match=r"under 2\*\*31 - 1 pixels.*\(32768, 65536\)"):
+        jax.eval_shape(function, jax.ShapeDtypeStruct((2**15, 2**16), bool))

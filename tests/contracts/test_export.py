@@ -90,6 +90,12 @@ def with_resize_gradients(x):
     return jax.value_and_grad(total)(x)
 
 
+def found_objects(x):
+    found = jaxops.connected_components(jaxops.remove_small_components(x > 0, 2, 4), 6)
+    measures = jaxops.measure_labels(found.labels, x.shape[0])
+    return found, measures, jaxops.distance_transform(x > -6, rank=3, spacing=(1, 2, 3))
+
+
 OF_ANY_SIZE = {
     "roi_align": (pooled_with_gradient, "h, w, c", "n, 4"),
     "roi_align of a stack": (
@@ -113,6 +119,7 @@ OF_ANY_SIZE = {
         "n, m, 1, 3",
     ),
     "interpolate": (with_resize_gradients, "m, h, w, c"),
+    "objects": (found_objects, "m, h, w"),
     "linear_assignment": (jaxops.linear_assignment, "m, n, h"),
     "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),
     "paste_masks": (on_each_canvas(jaxops.paste_masks), "n, h, w", "n, 4"),

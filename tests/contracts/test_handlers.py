@@ -60,6 +60,9 @@ OPAQUE = [
     "sample_value_transpose_v2",
     "interpolate",
     "interpolate_transpose",
+    "components",
+    "measure",
+    "distance",
 ]
 ANY_SCRATCH = ["nms_v2", *OPAQUE]
 
@@ -212,6 +215,7 @@ def test_each_extent_is_checked_unless_it_is_free(name):
         ("interpolate", {"ratios": [1, 0, 0, 0]}, "pairs of zeros"),
         ("interpolate", {"ratios": [1, 2**25, 0, 0]}, "up to 2\\^24"),
         ("interpolate", {"ratios": [3, 1, 0, 0], "filter": [3], "antialias": [1]}, "agree"),
+        ("components", {"connectivity": [5]}, "4, 8, 6, 18 or 26"),
         ("decode", {"size": [8, 2**31]}, "image side"),
         ("decode", {"size": [-8, 9]}, "negative"),
         ("decode", {"output": [1]}, "dtype and shape"),

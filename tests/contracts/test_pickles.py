@@ -34,6 +34,8 @@ def test_it_loads_where_jaxops_has_not_been_imported():
     assert python_output("-c", script) == "[ 1 -1]\n"
 
 
-@pytest.mark.parametrize("member", [jaxops.Kept, jaxops.RunLengths, jaxops.nms])
+@pytest.mark.parametrize(
+    "member", [jaxops.Kept, jaxops.RunLengths, jaxops.Components, jaxops.Measures, jaxops.nms]
+)
 def test_a_new_pickle_names_only_the_package(member):
     assert pickle.dumps(member, 0).startswith(f"cjaxops\n{member.__name__}\n".encode())

@@ -127,13 +127,14 @@ def test_copy_paths_move_128_bits_and_never_divide():
     assert not any("MUFU.RCP" in sass for _, sass in instructions()["binned_fold"])
 
 
-def test_the_only_atomics_count_in_shared_memory():
-    """An integer sum is the same in any order. BAR.RED is a barrier with a vote."""
+def test_the_only_atomics_are_sums_minima_and_maxima_of_integers():
+    """Those are the same in any order. BAR.RED is a barrier with a vote."""
     found = {
         (name, atomic)
         for name, instances in instructions().items()
         for _, sass in instances
-        for atomic in re.findall(r"\s((?:ATOM|RED)[GS]?\.\w+)", sass)
+        for atomic in re.findall(r"\s((?:ATOM|RED)[GS]?\.\S+)", sass)
     }
-    assert {name for name, _ in found} == {"sort_count", "sort_move"}
-    assert {atomic for _, atomic in found} <= {"ATOMS.ADD", "ATOMS.POPC"}
+    assert {"sort_count", "measure"} <= {name for name, _ in found}
+    is_integer = re.compile(r"\w+(\.E)?\.(ADD|POPC|MIN|MAX)(?!\S*F(16|32|64))")
+    assert [pair for pair in found if not is_integer.match(pair[1])] == []

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import jaxops
+from benchmarks.patterns import PATTERNS
 from tests.cuda_on_host import counted_launches
 
 MULTIPROCESSORS = 132  # of an H100
@@ -71,6 +72,12 @@ BENCHMARKS = {
         "interpolate, 2 of": Budget(48),
         "interpolate, 100 of": Budget(48),
         "": Budget(160),
+    },
+    "objects": {
+        "distance_transform, 2048": Budget(1400, 12),
+        "distance_transform": Budget(430, 16),
+        "measure_labels": Budget(70),
+        "": Budget(280, 5),
     },
     # A problem is a series of searches, so it has one block.
     "matching": {
@@ -161,7 +168,11 @@ def crowded_inputs():
     one_place = np.zeros((256, 256, 1), "f"), np.zeros((1_000_003, 2), "f")
     everywhere = 40 * jitter[:1000] + np.float32([0, 0, 256, 256])
     in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
+    label = functools.partial(jaxops.connected_components, connectivity=4)
+    patterns = {name: make(640) for name, make in PATTERNS.items()}
     return {
+        **{f"labels of {name}": (label, mask) for name, mask in patterns.items()},
+        **{f"distances in {n}": (jaxops.distance_transform, mask) for n, mask in patterns.items()},
         "a resize to one pixel": (resize((1, 1), antialias=True), np.zeros((2000, 2000, 1), "f")),
         "the gradient of one pixel": (stretch_gradient, np.zeros((2000, 2000, 1), "f")),
         "a column resized to a row": (
@@ -188,6 +199,8 @@ def crowded_inputs():
 
 
 CROWDED = {
+    **{f"labels of {name}": Budget(230, 5) for name in PATTERNS},
+    **{f"distances in {name}": Budget(410, 10) for name in PATTERNS},
     "a resize to one pixel": Budget(128, 20),
     "the gradient of one pixel": Budget(128, 20),
     "a column resized to a row": Budget(900, 12),

@@ -80,6 +80,9 @@ CASES = {
     "torchvision_mask_targets": ("regions", MASK_TRUTH, INDEX, boxes(6, scale=600)),
     "mask_loss": ("regions", [x[0] for x in PYRAMID], boxes(6, scale=600), MASK_TRUTH, INDEX),
     "torchvision_paste": ("regions", real(6, 28, 28), boxes(6, scale=600), (600, 600)),
+    "boundary_loss": ("objects", real(3, 600, 600), MASK_TRUTH),
+    "measure_objects": ("objects", MASK_TRUTH),
+    "hausdorff_95": ("objects", bits(3, 20, 20), ~bits(3, 20, 20), real(3)),
     "detections": (
         "detection",
         np.hstack([real(6, 4, scale=600), real(6, 7)]),

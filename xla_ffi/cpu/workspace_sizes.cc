@@ -78,6 +78,14 @@ Number interpolate_lines(Sides input, Sides output, Number channels, int real_by
   return layout.parts.lines.number;
 }
 
+Number components_lines(Number pixels) { return ComponentsLayout(Size(pixels)).parts.lines.number; }
+
+Number measure_lines(Number max_label) { return MeasureLayout(Size(max_label)).parts.lines.number; }
+
+Number distance_lines(Number depth, Number height, Number width) {
+  return DistanceLayout(Size(depth), Size(height), Size(width)).parts.lines.number;
+}
+
 }  // namespace
 
 // Each returns the lines of one image.
@@ -92,6 +100,9 @@ void export_workspace_sizes(nb::module_& module) {
   module.def("interpolate_lines", interpolate_lines, "input"_a, "output"_a, "channels"_a,
              "real_bytes"_a, "filter"_a, "antialias"_a, "align_corners"_a, "is_transpose"_a,
              "is_placed"_a);
+  module.def("components_lines", components_lines, "pixels"_a);
+  module.def("measure_lines", measure_lines, "max_label"_a);
+  module.def("distance_lines", distance_lines, "depth"_a, "height"_a, "width"_a);
 }
 
 }  // namespace jaxops

@@ -42,7 +42,8 @@ if(JAXOPS_CHECK STREQUAL "host")
   target_link_libraries(cuda_on_host PRIVATE host_kernels planners xla_headers)
 
   # The compiler calls ThreadSanitizer's hooks, and the monitor defines them. No libtsan is linked.
-  set(monitored -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 ${kernel_options})
+  set(monitored -fsanitize=thread --param=tsan-instrument-func-entry-exit=0
+    --param=tsan-distinguish-volatile=1 ${kernel_options})
   add_library(monitor OBJECT EXCLUDE_FROM_ALL shim/monitor.cc shim/cuda_runtime.cc)
   target_compile_options(monitor PRIVATE -O2)
   add_library(monitored_kernels OBJECT EXCLUDE_FROM_ALL ${cuda_sources} ../cuda/dispatch.cc)

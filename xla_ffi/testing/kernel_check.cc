@@ -24,7 +24,7 @@ bool agree(const Buffer& a, const Buffer& b, double tolerance) {
   visit_float(a.dtype, [&]<class T>(T) {
     for (int64_t i = 0, count = a.count(); i < count; ++i) {
       const double x = static_cast<const T*>(a.data)[i], y = static_cast<const T*>(b.data)[i];
-      close &= std::abs(x - y) <= tolerance * (1 + std::abs(x));
+      close &= x == y || (x != x && y != y) || std::abs(x - y) / (1 + std::abs(x)) <= tolerance;
     }
   });
   return close;

@@ -33,4 +33,48 @@ JAXOPS_INLINE uint32_t bits_of_greater(Vec<Real> a, Vec<Real> b) {
   return bits;
 }
 
+// Bit i is set if lane i of `a` equals that of `b`, for integers of any width.
+template <class T>
+JAXOPS_INLINE uint64_t bits_of_equal(Vec<T> a, Vec<T> b) {
+#if JAXOPS_VECTOR_BYTES == 64
+  if constexpr (sizeof(T) == 1) return _mm512_cmpeq_epi8_mask(__m512i(a), __m512i(b));
+  if constexpr (sizeof(T) == 2) return _mm512_cmpeq_epi16_mask(__m512i(a), __m512i(b));
+  if constexpr (sizeof(T) == 4) return _mm512_cmpeq_epi32_mask(__m512i(a), __m512i(b));
+  return _mm512_cmpeq_epi64_mask(__m512i(a), __m512i(b));
+#elif JAXOPS_VECTOR_BYTES == 32
+  const auto equal = __m256i(a == b);
+  if constexpr (sizeof(T) == 1) return uint32_t(_mm256_movemask_epi8(equal));
+  if constexpr (sizeof(T) == 2) {
+    return _mm_movemask_epi8(
+        _mm_packs_epi16(_mm256_castsi256_si128(equal), _mm256_extracti128_si256(equal, 1)));
+  }
+  return sizeof(T) == 4 ? _mm256_movemask_ps(__m256(equal)) : _mm256_movemask_pd(__m256d(equal));
+#else
+  // A product gathers the low bit of each lane of a word at its top.
+  constexpr int lanes = 8 / sizeof(T), width = 8 * sizeof(T);
+  uint64_t gather = 0, bits = 0;
+  for (int i = 0; i < lanes; ++i) gather |= uint64_t{1} << (64 - lanes + i - i * width);
+  const auto words = Vec<uint64_t>((a == b) & 1);
+  for (int w = 0; w < 2; ++w) bits |= words[w] * gather >> (64 - lanes) << (w * lanes);
+  return bits;
+#endif
+}
+
+// Bit i is set if `a[i]` differs from `b[i]`, for 64 integers.
+template <class T>
+JAXOPS_INLINE uint64_t differing_bits(const T* a, const T* b) {
+  uint64_t equal = 0;
+#pragma GCC unroll 8
+  for (int i = 0; i < 64; i += kLanes<T>) {
+    equal |= bits_of_equal<T>(load<Vec<T>>(a + i), load<Vec<T>>(b + i)) << i;
+  }
+  return ~equal;
+}
+
+template <class T>
+JAXOPS_INLINE uint64_t nonzero_bits(const T* values) {
+  constexpr static T kZeros[64] = {};
+  return differing_bits(values, kZeros);
+}
+
 }  // namespace jaxops::cpu::JAXOPS_ISA

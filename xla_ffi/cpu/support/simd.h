@@ -94,6 +94,19 @@ JAXOPS_INLINE T sum_lanes(Vec<T> value) {
   return lanes[0];
 }
 
+JAXOPS_INLINE Vec<float> square_root(Vec<float> squares) {
+#if JAXOPS_VECTOR_BYTES == 64
+  return _mm512_sqrt_ps(squares);
+#elif JAXOPS_VECTOR_BYTES == 32
+  return _mm256_sqrt_ps(squares);
+#elif defined(__x86_64__)
+  return _mm_sqrt_ps(squares);
+#else
+  for (int i = 0; i < kLanes<float>; ++i) squares[i] = std::sqrt(squares[i]);
+  return squares;
+#endif
+}
+
 // GCC 12 converts between lane widths one lane at a time, so x86 spells these out.
 #if JAXOPS_VECTOR_BYTES == 64
 #define JAXOPS_X86(name) _mm512_##name

@@ -216,7 +216,7 @@ struct TileWorker {
 #pragma unroll
     for (int part = 0; part < kTileWarps; ++part)
       sum += shared.values[member][part * kWarp + lane()];
-    sum = sum_over_warp(sum);
+    sum = warp_sum(sum);
     if (lane() == 0) partial_sums[instance(member)] += sum;
   }
 

@@ -32,16 +32,6 @@ struct PassParams {
   }
 };
 
-// The whole warp calls it, and each lane gets the sum of its own value and those before it.
-__device__ __forceinline__ int32_t running_sum(int32_t value) {
-#pragma unroll
-  for (int gap = 1; gap < kWarp; gap *= 2) {
-    const int32_t before = __shfl_up_sync(kWholeWarp, value, gap);
-    if (int(threadIdx.x % kWarp) >= gap) value += before;
-  }
-  return value;
-}
-
 __global__ void __launch_bounds__(kBlockThreads)
     sort_count_kernel(const __grid_constant__ PassParams p) {
   __shared__ int32_t counts[kDigits];

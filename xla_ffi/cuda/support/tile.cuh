@@ -6,19 +6,11 @@
 #include <cmath>
 
 #include "common/window.h"
+#include "cuda/support/warp.cuh"
 
 namespace jaxops::cuda {
 
-constexpr int kTileThreads = 128, kWarp = 32, kTileWarps = kTileThreads / kWarp;
-constexpr unsigned kWholeWarp = 0xffffffff;
-
-// The whole warp calls it, and every lane gets the same sum.
-template <class T>
-__device__ __forceinline__ T sum_over_warp(T value) {
-#pragma unroll
-  for (int gap = kWarp / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(kWholeWarp, value, gap);
-  return value;
-}
+constexpr int kTileThreads = 128, kTileWarps = kTileThreads / kWarp;
 
 // Lives in shared memory, and holds the hits among kTileThreads consecutive instances.
 struct HitList {

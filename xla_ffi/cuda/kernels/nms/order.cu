@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kBlockThreads, sizeof(Score) == 4 ? 3 : 2)
     __syncthreads();
 #pragma unroll
     for (int k = 0; k <= kRanked; ++k) {
-      const int32_t total = sum_over_warp(counts[k]);
+      const int32_t total = warp_sum(counts[k]);
       if (thread % kWarp == 0) totals[thread / kWarp][k] = total;
     }
     __syncthreads();

@@ -169,9 +169,9 @@ __global__ void __launch_bounds__(kStage, 1)
 
       const int of_warp = __popc(guesses[side][lane]);
       const int32_t place =
-          kept + sum_over_warp(lane < warp ? of_warp : 0) + __popc(live & ((1u << lane) - 1));
+          kept + warp_sum(lane < warp ? of_warp : 0) + __popc(live & ((1u << lane) - 1));
       if (live >> lane & 1 && place < plan.max_output) state.indices()[place] = index;
-      kept = lesser(kept + sum_over_warp(of_warp), plan.max_output);
+      kept = lesser(kept + warp_sum(of_warp), plan.max_output);
       if (lane == 0) settled[row / 32] = live;
       __syncthreads();
     }

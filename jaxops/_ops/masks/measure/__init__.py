@@ -1,0 +1,1 @@
+"""Areas, windows and centroids of labels."""
