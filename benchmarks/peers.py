@@ -17,7 +17,7 @@ TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 
 # A machine that cannot install packages may lack these. Their contenders are then left out.
-OPTIONAL = ("cv2", "optax", "PIL", "pycocotools", "scipy")
+OPTIONAL = ("cc3d", "cv2", "edt", "optax", "PIL", "pycocotools", "scipy")
 
 
 def missing() -> list[str]:

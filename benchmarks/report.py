@@ -18,6 +18,8 @@ PEERS = (
     "SciPy",
     "OpenCV",
     "Pillow",
+    "cc3d",
+    "edt",
 )
 
 
