@@ -4,6 +4,7 @@
   `letterbox`.
 - Masks: `assemble_masks`, `mask_bce`, `decode_masks`, `paste_masks`, `encode_rle`, `crop` and
   `crop_windows`, with `box_windows` and `mask_windows` to make their windows.
+- Annotations and overlaps: `draw_polygons`, `decode_rle`, `mask_iou` and `nms_by_overlap`.
 - Objects in a mask: `connected_components`, `remove_small_components`, `measure_labels` and
   `distance_transform`.
 - Resizing and sampling: `interpolate`, `grid_sample` and `deformable_attention`.
@@ -35,6 +36,7 @@ from jaxops._ops.detection.boxes import (
 )
 from jaxops._ops.detection.letterbox import letterbox
 from jaxops._ops.detection.nms.api import nms
+from jaxops._ops.detection.nms.by_overlap import nms_by_overlap
 from jaxops._ops.detection.nms.kept import Kept
 from jaxops._ops.detection.roi_align.api import roi_align
 from jaxops._ops.detection.roi_align.levels import pyramid_levels
@@ -42,12 +44,15 @@ from jaxops._ops.masks.components.api import connected_components, remove_small_
 from jaxops._ops.masks.components.result import Components
 from jaxops._ops.masks.crop.api import crop, crop_windows
 from jaxops._ops.masks.decode.api import decode_masks
+from jaxops._ops.masks.decode_rle.api import decode_rle
 from jaxops._ops.masks.distance.api import distance_transform
 from jaxops._ops.masks.encode_rle.api import encode_rle
 from jaxops._ops.masks.mask_head.api import assemble_masks, mask_bce
+from jaxops._ops.masks.mask_iou.api import mask_iou
 from jaxops._ops.masks.measure.api import measure_labels
 from jaxops._ops.masks.measure.result import Measures
 from jaxops._ops.masks.paste.api import paste_masks
+from jaxops._ops.masks.polygons.api import draw_polygons
 from jaxops._ops.masks.run_lengths import RunLengths
 from jaxops._ops.masks.windows import box_mask, box_windows, mask_windows, sanitize_coordinates
 from jaxops._ops.movement.pad.api import constant_pad1d, constant_pad2d, constant_pad3d, pad
@@ -80,8 +85,10 @@ __all__ = [
     "crop",
     "crop_windows",
     "decode_masks",
+    "decode_rle",
     "deformable_attention",
     "distance_transform",
+    "draw_polygons",
     "encode_rle",
     "export_checks",
     "grid_sample",
@@ -89,9 +96,11 @@ __all__ = [
     "letterbox",
     "linear_assignment",
     "mask_bce",
+    "mask_iou",
     "mask_windows",
     "measure_labels",
     "nms",
+    "nms_by_overlap",
     "pad",
     "padded_slice",
     "paste_masks",

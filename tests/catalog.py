@@ -139,6 +139,20 @@ def mostly_true(*shape):
     return lambda batch, seed: whole(0, 4, *shape)(batch, seed) > 0
 
 
+def outlines(batch, seed):
+    vertices = np.float32(whole(-4, 4 * WIDTH, INSTANCES, 9, 2)(batch, seed) / 4)
+    return np.where(vertices == 1, np.nan, vertices)
+
+
+def counts_of_masks(batch, seed):
+    edges = np.sort(whole(0, HEIGHT * WIDTH, 4, 6)(batch, seed))
+    return np.int32(np.diff(edges, prepend=0, append=HEIGHT * WIDTH))
+
+
+def repeated(value, *shape):
+    return lambda batch, seed: np.full((*batch, *shape), value, "int32")
+
+
 def shrink_head(protos, coeffs, windows, *truth):
     few = [protos[:, :2, :2], coeffs[:, :1], np.int32([[[0, 0, 2, 1]]] * len(windows))]
     return few + ([truth[0][:, :2, :2], truth[1][:, :1]] if truth else [])
@@ -421,6 +435,37 @@ ENTRIES = [
         (mostly_true(HEIGHT, WIDTH), whole(1, 4, 2)),
         temporaries=2.5,
         free_extents={"distance": {3: [-2, -1]}},
+        **ON_INTEGERS,
+    ),
+    Entry(
+        "draw_polygons",
+        lambda v: jaxops.draw_polygons(v, (HEIGHT, WIDTH)),
+        lambda v: oracle.draw_polygons(v, (HEIGHT, WIDTH)),
+        (outlines,),
+        floats=0,
+        linear=False,
+        loops=True,
+        dtypes=FLOATS,
+        free_extents={"polygons": {0: [-2]}},
+    ),
+    Entry(
+        "mask_iou",
+        lambda a, b, crowd: jaxops.mask_iou(a, b, crowd=crowd),
+        oracle.mask_iou,
+        (mostly_true(INSTANCES, HEIGHT, WIDTH), mostly_true(4, HEIGHT, WIDTH), mostly_true(4)),
+        free_extents={"mask_iou": {0: [-2, -1], 1: [-2, -1], 4: [-2, -1]}},
+        **ON_INTEGERS,
+    ),
+    Entry(
+        "mask_iou_of_runs",
+        lambda a, *b: jaxops.mask_iou(a, jaxops.RunLengths(*b)),
+        lambda a, *b: oracle.mask_iou(a, oracle.decode_rle(*b)),
+        (
+            mostly_true(INSTANCES, HEIGHT, WIDTH),
+            counts_of_masks,
+            repeated(7, 4),
+            repeated([HEIGHT, WIDTH], 4, 2),
+        ),
         **ON_INTEGERS,
     ),
     Entry(

@@ -8,7 +8,7 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FUNCTIONS = [name for name in jaxops.__all__ if name != "__version__"]
-METHODS = ["RunLengths.take", "RunLengths.to_coco"]
+METHODS = [f"RunLengths.{name}" for name in ("from_coco", "areas", "windows", "take", "to_coco")]
 
 
 def blocks(page, language):

@@ -16,9 +16,11 @@
 #include "plans/fold.h"
 #include "plans/interpolate.h"
 #include "plans/mask_head.h"
+#include "plans/mask_iou.h"
 #include "plans/measure.h"
 #include "plans/nms.h"
 #include "plans/paste.h"
+#include "plans/polygons.h"
 #include "plans/remap.h"
 #include "plans/roi_align.h"
 #include "plans/sample.h"
@@ -59,7 +61,9 @@
   TARGET(interpolate_transpose_v1, plan_interpolate_transpose)            \
   TARGET(components_v1, plan_components)                                  \
   TARGET(measure_v1, plan_measure)                                        \
-  TARGET(distance_v1, plan_distance)
+  TARGET(distance_v1, plan_distance)                                      \
+  TARGET(polygons_v1, plan_polygons)                                      \
+  TARGET(mask_iou_v1, plan_mask_iou)
 
 namespace jaxops {
 

@@ -17,7 +17,7 @@ from jax.interpreters import ad, batching, mlir, xla
 
 from jaxops._core import lowering, meshes
 from jaxops._core.batching import Batcher, as_more_items, over_batch
-from jaxops._core.custom_call import Kernel
+from jaxops._core.custom_call import Kernel, NoKernel
 from jaxops._core.public import with_own_constants
 from jaxops.typing import Implementation
 
@@ -61,6 +61,10 @@ def for_these_operands(
     return None if is_eager else implementation
 
 
+def _no_kernel(*arguments: Any, **params: Any) -> Kernel:
+    return NoKernel("this operation")
+
+
 def _own(params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if name != "implementation"}
 
@@ -70,7 +74,8 @@ class Op:
 
     `result` maps the operands' types to the shape and dtype of the result, or to a list of those.
     With `lax_form_is_unbatched`, the `lax` form takes one batch element, and is mapped over the
-    batch axes here. The other arguments are described by `lowering.Forms`.
+    batch axes here. The other arguments are described by `lowering.Forms`. With no `custom_call` it
+    is plain JAX, whose loops and scatters need not mind how the batch is sharded.
     """
 
     def __init__(
@@ -80,7 +85,7 @@ class Op:
         result: Callable[..., Any],
         batch_rank: Callable[..., int],
         lax_form: Callable[..., Any],
-        custom_call: Callable[..., Kernel],
+        custom_call: Callable[..., Kernel] = _no_kernel,
         multiple_results: bool = False,
         keeps_weak_type: bool = True,
         lax_form_is_unbatched: bool = False,
@@ -153,7 +158,7 @@ class Op:
         self.def_jvp(jvp)
 
     def def_constant(self) -> None:
-        """Declares that the results, which are not floats, have no derivative."""
+        """Declares that the results have no derivative."""
 
         def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
             results = self(*primals, **params)

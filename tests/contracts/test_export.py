@@ -96,6 +96,13 @@ def found_objects(x):
     return found, measures, jaxops.distance_transform(x > -6, rank=3, spacing=(1, 2, 3))
 
 
+def annotated(vertices):
+    masks, runs = (jaxops.draw_polygons(vertices, (5, 6), output=o) for o in ("bool", "rle"))
+    overlaps = [jaxops.mask_iou(a, b) for a in (masks, runs) for b in (masks, runs)]
+    kept = jaxops.nms_by_overlap(overlaps[0], vertices[:, 0, 0], 3)
+    return overlaps, kept, jaxops.decode_rle(runs, (5, 7)), runs.windows()
+
+
 OF_ANY_SIZE = {
     "roi_align": (pooled_with_gradient, "h, w, c", "n, 4"),
     "roi_align of a stack": (
@@ -119,6 +126,8 @@ OF_ANY_SIZE = {
         "n, m, 1, 3",
     ),
     "interpolate": (with_resize_gradients, "m, h, w, c"),
+    "annotations": (annotated, "n, m, 2"),
+    "mask_iou": (lambda x: jaxops.mask_iou(x > 0, x > 1), "n, h, w"),
     "objects": (found_objects, "m, h, w"),
     "linear_assignment": (jaxops.linear_assignment, "m, n, h"),
     "nms": (lambda b, s: [jaxops.nms(b, x, 4) for x in (s, s.astype("int32"))], "n, 4", "n"),

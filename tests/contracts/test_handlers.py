@@ -63,6 +63,7 @@ OPAQUE = [
     "components",
     "measure",
     "distance",
+    "mask_iou",
 ]
 ANY_SCRATCH = ["nms_v2", *OPAQUE]
 
@@ -215,6 +216,7 @@ def test_each_extent_is_checked_unless_it_is_free(name):
         ("interpolate", {"ratios": [1, 0, 0, 0]}, "pairs of zeros"),
         ("interpolate", {"ratios": [1, 2**25, 0, 0]}, "up to 2\\^24"),
         ("interpolate", {"ratios": [3, 1, 0, 0], "filter": [3], "antialias": [1]}, "agree"),
+        ("polygons", {"size": [6, 2**23 + 1]}, "at most 2\\^23"),
         ("components", {"connectivity": [5]}, "4, 8, 6, 18 or 26"),
         ("decode", {"size": [8, 2**31]}, "image side"),
         ("decode", {"size": [-8, 9]}, "negative"),

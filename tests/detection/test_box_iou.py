@@ -1,4 +1,4 @@
-"""The generalized IoU, paired boxes, and gradients beside padding."""
+"""The variants of the IoU, paired boxes, and gradients beside padding."""
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import jaxops
 from tests.meshes import make_mesh, run_sharded
 from tests.support import assert_same_bits, pattern, sampling_cases
 
-KINDS = pytest.mark.parametrize("kind", ["iou", "giou"])
+KINDS = pytest.mark.parametrize("kind", ["iou", "giou", "diou", "ciou"])
 
 
 @pytest.mark.parametrize("case", sampling_cases("giou"), ids=lambda case: str(case["a"][0]))
@@ -37,6 +37,21 @@ def test_the_giou_of_degenerate_boxes():
     a = [[0, 0, 0, 0], [0, 0, 0, 0], [0, 1, 5, 1], [0, 0, 2, 2], [0, 0, np.inf, np.inf]]
     b = [[0, 0, 0, 0], [3, 3, 3, 3], [7, 1, 9, 1], [0, np.nan, 2, 2], [0, 0, np.inf, np.inf]]
     assert jaxops.box_iou(a, b, kind="giou", paired=True).tolist() == [0, -1, 0, -1, -1]
+
+
+def test_the_distance_and_complete_ious_by_hand():
+    a, b = [[0, 0, 2, 2]], [[0, 0, 2, 2], [2, 0, 4, 2], [0, 1, 2, 1], [1, 1, 1, 1], [np.nan] * 4]
+    np.testing.assert_allclose(jaxops.box_iou(a, b, kind="diou"), [[1, -0.2, 0, 0, -1]], 1e-6)
+    # A line and a point each differ from the square by a quarter turn, so v is 1/4.
+    complete = [[1, -0.2, -0.05, -0.05, -1.5]]
+    np.testing.assert_allclose(jaxops.box_iou(a, b, kind="ciou"), complete, 1e-6)
+
+
+@KINDS
+def test_boxes_with_no_height_or_width(kind):
+    boxes = np.float32([[1, 1, 1, 1], [0, 1, 2, 1], [1, 0, 1, 2], [0, 0, 2, 2], [2, 2, 0, 0]])
+    ious, pull_back = jax.vjp(lambda a, b: jaxops.box_iou(a, b, kind=kind), boxes, boxes)
+    assert np.isfinite(ious).all() and np.isfinite(pull_back(pattern(ious.shape))).all()
 
 
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf])

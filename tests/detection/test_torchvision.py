@@ -133,3 +133,19 @@ def test_the_gradient_of_boxes_that_touch():
     ops.box_iou(a, b).sum().backward()
     ours = jax.grad(lambda a: jaxops.box_iou(a, b.numpy()).sum())(a.detach().numpy())
     assert not a.grad.any() and ours.tolist() == [[0, 0, 0.125, 0]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "theirs"), [("diou", ops.distance_box_iou), ("ciou", ops.complete_box_iou)]
+)
+@pytest.mark.parametrize("scale", [1e-4, 1e-2, 1])
+def test_the_distance_and_complete_ious_and_their_gradients(kind, theirs, scale):
+    rng = np.random.default_rng(0)
+    boxes, weights = [some_boxes(rng, (n,), 60, 90) * scale for n in (30, 20)], rng.random((30, 20))
+    tensors = [torch.tensor(np.float64(own), requires_grad=True) for own in boxes]
+    expected = theirs(*tensors)
+    expected.backward(torch.tensor(weights))
+    ious, pull_back = jax.vjp(lambda a, b: jaxops.box_iou(a, b, kind=kind), *boxes)
+    np.testing.assert_allclose(ious, expected.detach(), atol=1e-6)
+    for gradient, tensor in zip(pull_back(np.float32(weights)), tensors, strict=True):
+        np.testing.assert_allclose(gradient, tensor.grad, atol=1e-6 / scale)

@@ -172,3 +172,29 @@ print(digest.hexdigest())
 """
     digests = {python_output("-c", script, NPROC=str(n), PJRT_NPROC=str(n)) for n in (1, 2, 7)}
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("dtype", ["int4", "int8", "uint16", "int32", "uint32", "int64"])
+def test_a_map_of_ids_keeps_every_bit(implementation, x64, dtype):
+    rng, limits = np.random.default_rng(0), jnp.iinfo(dtype)
+    ids = rng.integers(limits.min, limits.max, (2, 3, 5, 7, 2), endpoint=True).astype(dtype)
+    ids[0, 0, 0, 0] = limits.min, limits.max
+    places = np.arange(1.0, 1 + ids.size).reshape(ids.shape)
+    for axes, padding in (2, "zeros"), (3, "border"):
+        grid = rng.uniform(-1.3, 1.3, (*ids.shape[: 4 - axes], 99, axes))
+        sample = functools.partial(jaxops.grid_sample, mode="nearest", padding_mode=padding)
+        chosen = np.asarray(sample(places, grid), int)
+        assert_same_bits(sample(ids, grid), np.insert(ids.ravel(), 0, 0)[chosen])
+
+
+@pytest.mark.parametrize(("image", "points"), [((0, 3, 1), 2), ((2, 3, 0), 2), ((2, 3, 1), 0)])
+def test_an_empty_map_of_ids(image, points):
+    found = jaxops.grid_sample(np.ones(image, "int32"), np.zeros((points, 2)), mode="nearest")
+    assert_same_bits(found, np.zeros((points, image[-1]), "int32"))
+
+
+def test_ids_that_jax_would_narrow_are_refused():
+    ids = np.array([[[2**31 - 1]]])
+    assert jaxops.grid_sample(ids, [0, 0], mode="nearest").tolist() == [2**31 - 1]
+    with pytest.raises(ValueError, match="image must fit int32"):
+        jaxops.grid_sample(ids + 1, [0, 0], mode="nearest")

@@ -10,6 +10,13 @@
 #define JAXOPS_INLINE inline __attribute__((always_inline))
 #endif
 
+// On a GPU, an array stays in registers only if every loop over it is unrolled.
+#ifdef __CUDA_ARCH__
+#define JAXOPS_UNROLL _Pragma("unroll")
+#else
+#define JAXOPS_UNROLL
+#endif
+
 namespace jaxops {
 
 // std::min and its kin are host-only under nvcc.
@@ -32,6 +39,14 @@ JAXOPS_INLINE constexpr T clip(T value, T low, T high) {
 template <class... Reals>
 JAXOPS_INLINE bool all_finite(Reals... values) {
   return (std::isfinite(values) && ...);
+}
+
+JAXOPS_INLINE int count_ones(uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return __popc(bits);
+#else
+  return __builtin_popcount(bits);
+#endif
 }
 
 JAXOPS_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

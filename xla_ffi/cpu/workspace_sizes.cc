@@ -86,6 +86,15 @@ Number distance_lines(Number depth, Number height, Number width) {
   return DistanceLayout(Size(depth), Size(height), Size(width)).parts.lines.number;
 }
 
+// Each list is its length, and then its height and width, or its `max_runs`.
+Number mask_iou_lines(const std::vector<Number>& a, const std::vector<Number>& b) {
+  const auto numbers = [](const std::vector<Number>& list) {
+    const Size first(list.at(1));
+    return list.size() == 2 ? numbers_in_spans(first) : words_in(first, Size(list[2]));
+  };
+  return MaskIouLayout(Size(a.at(0)), numbers(a), Size(b.at(0)), numbers(b)).parts.lines.number;
+}
+
 }  // namespace
 
 // Each returns the lines of one image.
@@ -103,6 +112,7 @@ void export_workspace_sizes(nb::module_& module) {
   module.def("components_lines", components_lines, "pixels"_a);
   module.def("measure_lines", measure_lines, "max_label"_a);
   module.def("distance_lines", distance_lines, "depth"_a, "height"_a, "width"_a);
+  module.def("mask_iou_lines", mask_iou_lines, "a"_a, "b"_a);
 }
 
 }  // namespace jaxops

@@ -11,8 +11,16 @@ import jax.numpy as jnp
 from jaxops import _arguments
 from jaxops._core import meshes
 from jaxops._core.arithmetic import divide
-from jaxops._ops.detection.iou import generalized_iou, iou
+from jaxops._ops.detection.iou import complete_iou, distance_iou, generalized_iou, iou
 from jaxops.typing import Boxes, BoxFormat, IouKind
+
+# For each kind of IoU, its function and its least value, which padding gets.
+_KINDS = {
+    "iou": (iou, 0),
+    "giou": (generalized_iou, -1),
+    "diou": (distance_iou, -1),
+    "ciou": (complete_iou, -1.5),
+}
 
 
 def convert_boxes(boxes: Boxes, source: BoxFormat, target: BoxFormat) -> jax.Array:
@@ -66,7 +74,7 @@ def _convert(boxes: jax.Array, source: BoxFormat, target: BoxFormat) -> jax.Arra
 
 
 def box_iou(a: Boxes, b: Boxes, *, kind: IouKind = "iou", paired: bool = False) -> jax.Array:
-    """Computes the intersection over union (IoU) of boxes, or their generalized IoU.
+    """Computes the intersection over union (IoU) of boxes, or one of its variants.
 
     By default it compares every box of `a` with every box of `b`. It is differentiable in both, so
     it can serve as a loss.
@@ -74,7 +82,8 @@ def box_iou(a: Boxes, b: Boxes, *, kind: IouKind = "iou", paired: bool = False) 
     Args:
         a: `[..., n, 4]` real numbers `(x1, y1, x2, y2)`.
         b: `[..., m, 4]` boxes in the same format, with the same batch axes.
-        kind: `"iou"`, or `"giou"` for the generalized IoU.
+        kind: `"iou"`, or `"giou"`, `"diou"` or `"ciou"` for the generalized, distance or complete
+            IoU.
         paired: Whether to compare each box only with the box at the same index. `a` and `b` are
             then `[..., 4]`, and broadcast against each other. It is static.
 
@@ -88,8 +97,15 @@ def box_iou(a: Boxes, b: Boxes, *, kind: IouKind = "iou", paired: bool = False) 
         - Where the union is empty, the IoU is 0 and its gradient is finite.
         - The generalized IoU is `I / U - (C - U) / C`, where `C` is the area of the smallest box
           around both. It is 0 if `C` is 0.
-        - A box that is not finite gives the least value, which is 0, or -1 for the generalized IoU.
-          It adds nothing to any gradient, so it can serve as padding.
+        - The distance IoU is `I / U - d**2 / (c**2 + 1e-7)`, where `d` is the distance between the
+          centres, and `c` is the diagonal of the smallest box around both.
+        - The complete IoU is that, less `alpha * v`. Here `v` is `4 / pi**2` times the squared
+          difference of the two `arctan(width / height)`, which for a point is 0. `alpha` is
+          `v / (1 - I / U + v + 1e-7)`, and is held constant in the gradient, as in torchvision.
+        - Gradients stay finite for boxes with no height or width.
+        - A box that is not finite gives the least value. That is 0 for the IoU, -1.5 for the
+          complete IoU and -1 for the others. It adds nothing to any gradient, so it can serve as
+          padding.
 
     Examples:
         >>> print(jaxops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [0, 0, 4, 4], [2, 2, 3, 3]]))
@@ -117,8 +133,8 @@ def _overlaps(a: jax.Array, b: jax.Array, kind: IouKind, paired: bool) -> jax.Ar
     rank = max(a.ndim, b.ndim)
     a, b = meshes.without_clashes(*(jax.lax.broadcast_to_rank(x, rank) for x in (a, b)))
     (a, is_a_padding), (b, is_b_padding) = _without_padding(a), _without_padding(b)
-    overlaps = iou(a, b) if kind == "iou" else generalized_iou(a, b)
-    return jnp.where(is_a_padding | is_b_padding, 0 if kind == "iou" else -1, overlaps)
+    measure, least = _KINDS[kind]
+    return jnp.where(is_a_padding | is_b_padding, least, measure(a, b))
 
 
 def _without_padding(boxes: jax.Array) -> tuple[jax.Array, jax.Array]:

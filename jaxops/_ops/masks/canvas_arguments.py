@@ -7,7 +7,7 @@ import jax
 
 from jaxops import _arguments
 from jaxops._ops.masks.canvas import Canvas
-from jaxops._ops.masks.run_lengths import RunLengths, for_each_mask
+from jaxops._ops.masks.run_lengths import RunLengths, checked_max_runs, for_each_mask
 from jaxops.typing import Indices, Integer, Output, Size
 
 
@@ -19,9 +19,7 @@ def checked(caller: str, size: Size, output: Output, max_runs: Integer | None) -
         return Canvas((height, width), output)
     if height * width >= 2**31 - 1:
         raise ValueError(f"{caller}: run lengths must fit int32, got size {(height, width)}")
-    room = 8 * width + 1 if max_runs is None else _arguments.integer(caller, "max_runs", max_runs)
-    if not 0 < room < 2**31 - 1:
-        raise ValueError(f"{caller}: max_runs must be positive and fit int32, got {room}")
+    room = checked_max_runs(caller, 8 * width + 1 if max_runs is None else max_runs)
     return Canvas((height, width), output, room)
 
 

@@ -1,5 +1,6 @@
-"""Masks as run lengths, and their conversion to COCO's strings."""
+"""Masks as run lengths, and their conversion to and from COCO's records."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,18 +10,17 @@ import numpy as np
 from jaxops import _arguments
 from jaxops._core import meshes
 from jaxops._core.public import with_own_constants
-from jaxops.typing import Flags, Indices
-
-# A difference of two int32 counts takes at most this many groups of 5 bits.
-_MAX_GROUPS = 7
+from jaxops._ops.masks import coco_records, coco_strings
+from jaxops._ops.masks.runs import areas_and_windows
+from jaxops.typing import Flags, Indices, Integer
 
 
 class RunLengths(NamedTuple):
     """Run-length encoded binary masks, held in arrays of a fixed shape.
 
-    `encode_rle` returns this named tuple, and so do `decode_masks` and `paste_masks` with
-    `output="rle"`. It is a pytree, so it passes through `jit`, `vmap`, `scan`, sharding and a
-    serialised export.
+    `encode_rle` and `RunLengths.from_coco` return this named tuple, and so do `decode_masks`,
+    `paste_masks` and `draw_polygons` with `output="rle"`. It is a pytree, so it passes through
+    `jit`, `vmap`, `scan`, sharding and a serialised export.
 
     Attributes:
         counts: int32 `[..., n, max_runs]`, the length of each run. Unused slots hold 0.
@@ -43,6 +43,65 @@ class RunLengths(NamedTuple):
     counts: jax.Array
     runs: jax.Array
     size: jax.Array
+
+    @staticmethod
+    def from_coco(
+        records: Sequence[Mapping[str, object] | Sequence[object]], max_runs: Integer | None = None
+    ) -> "RunLengths":
+        """Reads run-length encoded masks from the records of COCO's files.
+
+        It is the inverse of `RunLengths.to_coco`, and runs on the host, as in a data loader.
+
+        Args:
+            records: Lists nested as `[..., n]`, with a `{"size": [h, w], "counts": ...}` for each
+                mask. `"counts"` is COCO's compressed `str` or `bytes`, or a list of numbers, as for
+                crowds. Lists of different lengths are padded with slots that hold no mask.
+            max_runs: The capacity for each mask's runs. By default there is room for the longest.
+                Give it if the result goes into `jit`, so that its shape is the same every time.
+
+        Returns:
+            A `RunLengths` of `[..., n]` masks, in NumPy arrays.
+
+        Raises:
+            ValueError: A record is malformed, or has more runs than `max_runs`. The message names
+                the record.
+
+        Examples:
+            >>> records = [{"size": [2, 2], "counts": "13"}, {"size": [1, 5], "counts": [2, 1, 2]}]
+            >>> print(jaxops.RunLengths.from_coco(records).counts)
+            [[1 3 0]
+             [2 1 2]]
+        """
+        room = None if max_runs is None else checked_max_runs("from_coco", max_runs)
+        fields: Any = coco_records.arrays(records, room)
+        return RunLengths(*fields)
+
+    @with_own_constants
+    def areas(self) -> jax.Array:
+        """Counts the pixels of each mask, under `jit` and without decoding it.
+
+        Returns:
+            int32 `[..., n]`. A mask whose runs overflowed `max_runs`, or that was cut off, gets -1.
+
+        Examples:
+            >>> print(jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]])).areas())
+            [3]
+        """
+        return areas_and_windows(*checked_fields("areas", "masks", self), implementation=None)[0]
+
+    @with_own_constants
+    def windows(self) -> jax.Array:
+        """Finds the bounding box of each mask, under `jit` and without decoding it.
+
+        Returns:
+            int32 `[..., n, 4]`, as `mask_windows` gives them. A mask whose runs overflowed
+            `max_runs`, or that was cut off, gets four of -1.
+
+        Examples:
+            >>> print(jaxops.encode_rle(jnp.array([[[0, 1, 1], [0, 0, 0]]])).windows())
+            [[1 0 3 1]]
+        """
+        return areas_and_windows(*checked_fields("windows", "masks", self), implementation=None)[1]
 
     @with_own_constants
     def take(self, indices: Indices) -> "RunLengths":
@@ -115,12 +174,7 @@ class RunLengths(NamedTuple):
         if _arguments.is_traced((self, valid)):
             raise TypeError("to_coco: it runs on the host, so call it outside jit, vmap and scan")
         counts, runs, size = map(np.asarray, jax.device_get(self))
-        has_sizes = size.shape in ((*runs.shape, 2), (*runs.shape[:-1], 2))
-        if runs.ndim == 0 or counts.shape[:-1] != runs.shape or not has_sizes:
-            raise ValueError(
-                "to_coco: counts, runs and size must have shapes [..., n, max_runs], [..., n] and "
-                f"[..., n, 2], got {counts.shape}, {runs.shape} and {size.shape}"
-            )
+        _require_shapes("to_coco", counts, runs, size)
         chosen = np.ones(runs.shape, bool)
         if valid is not None:
             given = _arguments.flags("to_coco", "valid", jax.device_get(valid), runs.shape)
@@ -129,7 +183,12 @@ class RunLengths(NamedTuple):
         sizes = np.broadcast_to(size, (*runs.shape, 2))[chosen]
         strings = []
         if chosen.any():
-            strings = _strings(*_used_counts(counts.reshape(runs.size, -1), runs, chosen, sizes))
+            if runs[chosen].min() < 1:
+                raise ValueError(
+                    "to_coco: a slot holds no mask, as when take is given -1. Pass valid to leave "
+                    "it out"
+                )
+            strings = coco_strings.compressed(*_used_counts("to_coco", counts, runs, chosen, sizes))
         records = iter(
             {"size": s, "counts": c} for s, c in zip(sizes.tolist(), strings, strict=True)
         )
@@ -152,43 +211,68 @@ def for_each_mask(size: Any, runs: Any) -> jax.Array:
     return jnp.zeros_like(runs)[..., None] + size[..., None, :]
 
 
+def checked_max_runs(caller: str, max_runs: Integer) -> int:
+    room = _arguments.integer(caller, "max_runs", max_runs)
+    if not 0 < room < 2**31 - 1:
+        raise ValueError(f"{caller}: max_runs must be positive and fit int32, got {room}")
+    return room
+
+
+def _require_shapes(caller: str, counts: Any, runs: Any, size: Any) -> None:
+    has_sizes = size.shape in ((*runs.shape, 2), (*runs.shape[:-1], 2))
+    if runs.ndim == 0 or counts.shape[:-1] != runs.shape or not has_sizes:
+        raise ValueError(
+            f"{caller}: counts, runs and size must have shapes [..., n, max_runs], [..., n] and "
+            f"[..., n, 2], got {counts.shape}, {runs.shape} and {size.shape}"
+        )
+
+
+def checked_fields(caller: str, name: str, masks: object) -> list[jax.Array]:
+    """The operands that stand for a `RunLengths`: int32, with a size for each mask."""
+    if not isinstance(masks, RunLengths):
+        raise TypeError(
+            f"{caller}: {name} must be a RunLengths, got {_arguments.describe(masks)}. Read COCO's "
+            "records with RunLengths.from_coco"
+        )
+    counts, runs, size = (
+        jnp.asarray(_arguments.int32s(caller, f"{name}.{field}", value))
+        for field, value in masks._asdict().items()
+    )
+    _require_shapes(caller, counts, runs, size)
+    return [counts, runs, for_each_mask(size, runs)]
+
+
+def require_whole(caller: str, masks: RunLengths, room: tuple[int, int]) -> None:
+    """Refuses untraced masks that have lost runs, or are larger than `room`."""
+    counts, runs, size = map(_arguments.known, masks)
+    if counts is None or runs is None or size is None or not (chosen := runs > 0).any():
+        return
+    size = size if size.ndim > runs.ndim else size[..., None, :]
+    sizes = np.broadcast_to(size, (*runs.shape, 2))[chosen]
+    _used_counts(caller, counts, runs, chosen, sizes)
+    if (sizes > room).any():
+        largest = tuple(sizes.max(0).tolist())
+        raise ValueError(f"{caller}: size must hold every mask, so be {largest}, got {room}")
+
+
 def _used_counts(
-    counts: np.ndarray, runs: np.ndarray, chosen: np.ndarray, sizes: np.ndarray
+    caller: str, counts: np.ndarray, runs: np.ndarray, chosen: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The counts of the chosen masks end to end, and each one's place within its mask."""
-    runs = runs[chosen]
+    counts, runs = counts.reshape(runs.size, -1), runs[chosen]
     if runs.max() > counts.shape[1]:
         raise ValueError(
-            f"to_coco: a mask has {runs.max()} runs, and there was room for {counts.shape[1]}. "
+            f"{caller}: a mask has {runs.max()} runs, and there was room for {counts.shape[1]}. "
             f"It needs max_runs={runs.max()}"
         )
-    if runs.min() < 1:
-        raise ValueError(
-            "to_coco: a slot holds no mask, as when take is given -1. Pass valid to leave it out"
-        )
     if sizes.min() < 0:
-        raise ValueError(f"to_coco: sizes must not be negative, got {sizes.min()}")
+        raise ValueError(f"{caller}: sizes must not be negative, got {sizes.min()}")
     firsts = runs.cumsum() - runs
     places = np.arange(runs.sum()) - firsts.repeat(runs)
     used = counts[np.flatnonzero(chosen).repeat(runs), places].astype(np.int64)
     if (np.add.reduceat(used, firsts) != sizes.prod(1, np.int64)).any():
         raise ValueError(
-            "to_coco: an image was cut off, as it is larger than the static size. "
+            f"{caller}: an image was cut off, as it is larger than the static size. "
             f"It needs size={tuple(sizes.max(0).tolist())}"
         )
     return used, places
-
-
-def _strings(counts: np.ndarray, places: np.ndarray) -> list[str]:
-    values = counts - np.where(places > 2, np.roll(counts, 2), 0)
-    # A number takes a group for each 5 of its bits, of which the sign is one.
-    lengths = np.frexp(np.where(values < 0, ~values, values))[1] // 5 + 1
-    ends = lengths.cumsum()
-    text = np.empty(ends[-1], np.uint8)
-    at, left = ends - lengths, lengths
-    for _ in range(_MAX_GROUPS):
-        more = left > 1
-        text[at] = 48 + (values & 31) + 32 * more
-        values, at, left = values[more] >> 5, at[more] + 1, left[more] - 1
-    whole, starts = text.tobytes().decode(), (ends - lengths)[places == 0].tolist()
-    return [whole[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import get_args
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jaxops import _arguments
 from jaxops._arguments import chosen_implementation
 from jaxops._core import meshes
 from jaxops._core.arithmetic import rounded_product
-from jaxops._core.elements import FLOATS, resampled_dtype, sum_dtype
+from jaxops._core.elements import FLOATS, is_whole_bytes, resampled_dtype, sum_dtype
 from jaxops._ops.sampling import primitive, taps
 from jaxops._ops.sampling.taps import Frame, Sampling
 from jaxops.typing import Implementation, SampleMode, SamplePadding, Values
@@ -98,6 +98,15 @@ def _sample(
     return samples[..., 0, :] if is_lone else samples
 
 
+@functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
+def _sample_ids(image: jax.Array, grid: jax.Array, *how: Any) -> jax.Array:
+    """Samples each byte of the integers as a channel, so that none is rounded."""
+    image, grid = meshes.on_one_batch((image, grid), image.ndim - grid.shape[-1] - 1)
+    whole = image if is_whole_bytes(image.dtype) else image.astype("int8")
+    samples = _sample(whole.view("uint8"), grid, *how).astype("uint8")
+    return samples.view(whole.dtype).astype(image.dtype)
+
+
 def grid_sample(
     image: ArrayLike,
     grid: Values,
@@ -115,7 +124,7 @@ def grid_sample(
 
     Args:
         image: `[..., h, w, c]` floats of 16, 32 or 64 bits, uint8 or bool. A volume is
-            `[..., d, h, w, c]`.
+            `[..., d, h, w, c]`. With `mode="nearest"` it may hold any integers, such as ids.
         grid: `[..., *points, 2]` real numbers `(x, y)`, or `[..., *points, 3]` with `(x, y, z)` for
             a volume. `points` stands for any number of axes, or none.
         mode: `"bilinear"` or `"nearest"`. There is no bicubic mode.
@@ -165,11 +174,13 @@ def grid_sample(
         >>> print(jaxops.grid_sample(image, [[0, 0], [0.5, -0.5], [1, 0.5]]).ravel())
         [15. 10. 15.]
     """
-    image = _arguments.array(_CALLER, "image", image)
-    if image.dtype not in (*FLOATS, np.uint8, np.bool_):
+    image = _arguments.ids(_CALLER, "image", image)
+    is_id_map = image.dtype != np.uint8 and jnp.issubdtype(image.dtype, jnp.integer)
+    is_nearest = isinstance(mode, str) and mode == "nearest"
+    if image.dtype not in (*FLOATS, np.uint8, np.bool_) and not (is_id_map and is_nearest):
         raise TypeError(
             f"{_CALLER}: image must be float32, float64, bfloat16, float16, uint8 or bool, "
-            f"got {image.dtype}"
+            f"got {image.dtype}" + ". Other integers need mode='nearest'" * is_id_map
         )
     points = _arguments.reals(_CALLER, "grid", grid, _arguments.real_dtype(image, grid))
     _check_shapes(image.shape, points.shape)
@@ -180,7 +191,7 @@ def grid_sample(
         _arguments.flag(_CALLER, "normalized", normalized),
         _arguments.flag(_CALLER, "align_corners", align_corners),
     ]
-    return _sample(
+    return (_sample_ids if is_id_map else _sample)(
         image,
         points,
         Sampling(frame, nearest=mode == "nearest"),

@@ -16,38 +16,46 @@ constexpr int kTileWidth = 64, kTileHeight = kTileThreads * kRun / kTileWidth;
 __device__ __forceinline__ int run_start() { return threadIdx.x % (kTileWidth / kRun) * kRun; }
 __device__ __forceinline__ int run_row() { return threadIdx.x / (kTileWidth / kRun); }
 
+// Writes the kRun pixels from (x, y) on of a mask, which starts as zeros. Bit i is the pixel x + i.
+__device__ __forceinline__ void write_mask_run(const Canvas& canvas, int64_t plane, int32_t x,
+                                               int32_t y, unsigned bits) {
+  if (!bits) return;
+  uint8_t* row =
+      static_cast<uint8_t*>(canvas.pixels) + (plane * canvas.height + y) * canvas.row_bytes();
+  if (canvas.output != MaskOutput::kBool) {
+    row[x / 8] = uint8_t(__brev(bits) >> 24);
+  } else if (x + kRun <= canvas.width && is_aligned(row + x, 8)) {
+    // The product moves bit i of a nibble to bit 8 i.
+    const auto spread = [](unsigned nibble) { return nibble * 0x00204081u & 0x01010101u; };
+    __stwb(reinterpret_cast<uint2*>(row + x), uint2{spread(bits & 15), spread(bits >> 4)});
+  } else {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      if (bits >> i & 1) row[x + i] = 1;
+    }
+  }
+}
+
 struct CanvasTile {
   const Canvas& canvas;
   int64_t image;
   Window area;  // inside the image
   unsigned labelled = 0;
 
-  // The result starts as zeros, so only set bits are written. Instances come in ascending order,
-  // and `labelled` remembers the pixels that a lower one has taken.
+  // Instances come in ascending order, and `labelled` remembers the pixels that a lower one has
+  // taken.
   __device__ __forceinline__ void write_run(int64_t instance, unsigned bits) {
-    const bool labels = canvas.output == MaskOutput::kLabels;
-    if (labels) bits &= ~labelled, labelled |= bits;
+    const int32_t x = area.x1 + run_start(), y = area.y1 + run_row();
+    if (canvas.output != MaskOutput::kLabels) {
+      return write_mask_run(canvas, image * canvas.instances + instance, x, y, bits);
+    }
+    bits &= ~labelled, labelled |= bits;
     if (!bits) return;
-    const int32_t x = area.x1 + run_start();
-    const int64_t plane = labels ? image : image * canvas.instances + instance;
-    uint8_t* row = static_cast<uint8_t*>(canvas.pixels) +
-                   (plane * canvas.height + area.y1 + run_row()) * canvas.row_bytes();
-    if (canvas.output == MaskOutput::kPacked || canvas.output == MaskOutput::kRunLengths) {
-      row[x / 8] = uint8_t(__brev(bits) >> 24);
-    } else if (!labels && x + kRun <= canvas.width && is_aligned(row + x, 8)) {
-      // The product moves bit i of a nibble to bit 8 i.
-      const auto spread = [](unsigned nibble) { return nibble * 0x00204081u & 0x01010101u; };
-      __stwb(reinterpret_cast<uint2*>(row + x), uint2{spread(bits & 15), spread(bits >> 4)});
-    } else {
+    int32_t* row =
+        static_cast<int32_t*>(canvas.pixels) + (image * canvas.height + y) * canvas.width;
 #pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        if (!(bits >> i & 1)) continue;
-        if (labels) {
-          reinterpret_cast<int32_t*>(row)[x + i] = int32_t(instance + 1);
-        } else {
-          row[x + i] = 1;
-        }
-      }
+    for (int i = 0; i < kRun; ++i) {
+      if (bits >> i & 1) row[x + i] = int32_t(instance + 1);
     }
   }
 };

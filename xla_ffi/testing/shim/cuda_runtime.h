@@ -177,6 +177,7 @@ inline int __ffsll(uint64_t bits) { return bits ? std::countr_zero(bits) + 1 : 0
 inline int __ffs(unsigned bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
 inline int __clz(unsigned bits) { return std::countl_zero(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) {

@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxops import _arguments
-from jaxops._arguments import Operand, chosen_implementation
-from jaxops._core.elements import is_whole_bytes
-from jaxops._ops.detection.nms import primitive
+from jaxops._arguments import chosen_implementation
+from jaxops._ops.detection.nms import arguments, primitive
 from jaxops._ops.detection.nms.kept import Kept
-from jaxops._ops.detection.nms.scores import with_threshold
 from jaxops.typing import Boxes, Implementation, Indices, Integer, Values
-
-# Kernels count in int32, in steps of up to 1,024 that may pass the end.
-_MAX_COUNT = _arguments.INT32_MAX - 1024
-
-
-def _labels(classes: Indices) -> Operand:
-    labels = _arguments.whole_numbers("nms", "classes", classes)
-    if isinstance(labels, np.ndarray) and labels.itemsize > 4:
-        # Classes are only compared, and JAX would narrow these to 32 bits unchecked.
-        return np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype("int32")
-    return labels if is_whole_bytes(labels.dtype) else labels.astype("int8")
-
-
-def _for_each_box(name: str, values: Operand, shape: tuple[int, ...]) -> Operand:
-    if values.shape != shape:
-        raise ValueError(
-            f"nms: {name} must have shape {shape}, one for each box, got {values.shape}"
-        )
-    return values
 
 
 def nms(
@@ -86,27 +64,16 @@ def nms(
     """
     caller = "nms"
     corners = _arguments.boxes(caller, "boxes", boxes)
-    *batch, n, _ = corners.shape
-    ranks, floor = with_threshold(scores, score_threshold)
-    ranks = _for_each_box("scores", ranks, (*batch, n))
-    labels = [] if classes is None else [_for_each_box("classes", _labels(classes), (*batch, n))]
-    slots = _arguments.integer(caller, "max_output", max_output)
-    if not 0 <= slots <= _MAX_COUNT or (isinstance(n, int) and n > _MAX_COUNT):
-        raise ValueError(
-            f"{caller}: max_output and n must be from 0 to {_MAX_COUNT}, got {slots} and {n}"
-        )
+    items = arguments.checked(
+        caller, "box", corners.shape[:-1], scores, score_threshold, classes, max_output
+    )
     overlap = _arguments.real_scalar(caller, "iou_threshold", iou_threshold, corners.dtype)
     if (given := _arguments.known(iou_threshold)) is not None and not 0 <= given <= 1:
         raise ValueError(f"{caller}: iou_threshold must be from 0 to 1, got {given}")
-    if batch:
-        overlap, floor = jnp.broadcast_to(overlap, batch), jnp.broadcast_to(floor, batch)
     indices, valid = primitive.nms(
         corners,
-        ranks,
-        overlap,
-        floor,
-        *labels,
-        max_output=slots,
+        *items.operands(overlap),
+        max_output=items.slots,
         implementation=chosen_implementation(caller, implementation),
     )
     return Kept(indices, valid)

@@ -15,14 +15,14 @@ from jaxops._core import meshes
 _FIRST_PLACE = 0x7F000000
 
 
-def _exceed(scores: Operand, threshold: Operand) -> Operand:
+def _exceed(caller: str, scores: Operand, threshold: Operand) -> Operand:
     """Whether each of some integers is above a real number, with no rounding."""
     if isinstance(scores, np.ndarray) and isinstance(threshold, np.ndarray):
         with np.errstate(invalid="ignore"):
             return scores.astype(object) > threshold.item()
     if isinstance(scores, np.ndarray):
         widest = jax.dtypes.canonicalize_dtype("uint64" if scores.min(initial=0) >= 0 else "int64")
-        scores = jnp.asarray(_arguments.cast("nms", "scores", scores, widest))
+        scores = jnp.asarray(_arguments.cast(caller, "scores", scores, widest))
     least, most = int(jnp.iinfo(scores.dtype).min), int(jnp.iinfo(scores.dtype).max)
     if isinstance(threshold, np.ndarray):
         exact = threshold.item()
@@ -48,18 +48,18 @@ def _in_order(scores: Operand) -> Operand:
     return lax.bitcast_convert_type(_FIRST_PLACE - places, "float32")
 
 
-def with_threshold(scores: object, threshold: object) -> tuple[Operand, Operand]:
+def with_threshold(caller: str, scores: object, threshold: object) -> tuple[Operand, Operand]:
     """Integers are compared with the threshold here, and those that fail become -inf."""
-    given = _arguments.real_numbers("nms", "scores", scores)
+    given = _arguments.real_numbers(caller, "scores", scores)
     if jnp.issubdtype(given.dtype, jnp.floating):
-        reals = _arguments.reals("nms", "scores", scores)
-        return reals, _arguments.real_scalar("nms", "score_threshold", threshold, reals.dtype)
+        reals = _arguments.reals(caller, "scores", scores)
+        return reals, _arguments.real_scalar(caller, "score_threshold", threshold, reals.dtype)
     if _arguments.is_traced_list(scores):
-        given = _arguments.int32s("nms", "scores", scores)
-    floor = _arguments.real_numbers("nms", "score_threshold", threshold)
+        given = _arguments.int32s(caller, "scores", scores)
+    floor = _arguments.real_numbers(caller, "score_threshold", threshold)
     if floor.ndim:
-        raise ValueError(f"nms: score_threshold must be a scalar, got shape {floor.shape}")
+        raise ValueError(f"{caller}: score_threshold must be a scalar, got shape {floor.shape}")
     if isinstance(given, jax.Array):
         (given,) = meshes.on_one_batch([given], given.ndim - 1)
     lowest = np.array(-np.inf, "float32")
-    return jnp.where(_exceed(given, floor), _in_order(given), lowest), lowest
+    return jnp.where(_exceed(caller, given, floor), _in_order(given), lowest), lowest

@@ -1,0 +1,1 @@
+"""Dense masks from run lengths."""
