@@ -1,4 +1,4 @@
-"""Reads COCO instance annotations. Only drawing a polygon or a box needs more than NumPy.
+"""Reads COCO instance annotations. Drawing a polygon or a box at full size needs pycocotools.
 
 `read` checks the images and the boxes. Other fields are checked when they are asked for, so a
 program that wants boxes alone takes a file whatever its outlines are.
@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+import jaxops
 
 # pycocotools leaves 30 signed bits for a run, and takes 80 bytes for each pixel of an outline.
 MAX_PIXELS, MAX_OUTLINE = 2**29 - 1, 4_000_000
@@ -71,6 +73,13 @@ class Instance:
         shape = self._record.get("segmentation") or []
         with _blame(self._path, "annotations", self.index, self._record):
             return isinstance(shape, dict) or bool(_polygons(shape))
+
+    def vertices(self) -> np.ndarray:
+        """`[v, 2]` for `jaxops.draw_polygons`, which has no rows if the outline is not polygons."""
+        shape = self._record.get("segmentation") or []
+        with _blame(self._path, "annotations", self.index, self._record):
+            polygons = [] if isinstance(shape, dict) else _polygons(shape)
+        return np.reshape([x for part in polygons for x in (*part, math.nan, math.nan)], (-1, 2))
 
     def mask(self) -> np.ndarray:
         """bool `[height, width]`, decoded at each call. With no outline, it is the filled box."""
@@ -224,16 +233,21 @@ def _draw(polygons: list[list[float]], size: tuple[int, int]) -> dict[str, Any]:
 
 
 def _decode(shape: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
-    """In NumPy, since pycocotools reads past a cut string and leaves a short mask unwritten."""
+    """Not by pycocotools, which reads past a cut string and leaves a short mask unwritten."""
     sides, counts = _numbers("segmentation.size", shape.get("size")), shape.get("counts")
     if len(sides) != 2 or not _same_shape(sides, size):
         raise _wrong("segmentation.size", f"the image's {list(size)}, or to scale", shape["size"])
     height, width = map(int, sides)
     name = "segmentation.counts"
-    runs = _expand(counts) if isinstance(counts, str) else _numbers(name, counts)
-    if any(run < 0 or run % 1 for run in runs) or sum(runs) != height * width:
-        raise _wrong(name, f"run lengths that add up to {height} x {width}", counts)
-    mask = np.repeat(np.arange(len(runs)) % 2 == 1, np.array(runs, int)).reshape(width, height).T
+    record = {
+        "size": sides,
+        "counts": counts if isinstance(counts, str) else _numbers(name, counts),
+    }
+    try:
+        (runs,) = jaxops.RunLengths.from_coco([record]).counts
+    except ValueError:
+        raise _wrong(name, f"run lengths that add up to {height} x {width}", counts) from None
+    mask = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
     if mask.shape == size:
         return mask
     rows, columns = (
@@ -249,16 +263,3 @@ def _same_shape(sides: list[float], size: tuple[int, int]) -> bool:
         return False
     whole = min(sides) >= 1 and not (h % 1 or w % 1) and h * w <= MAX_PIXELS
     return whole and abs(h * width - w * height) < height + width
-
-
-def _expand(text: str) -> list[int]:
-    """Signed groups of 5 bits, lowest first. Runs after the third add to the one two before."""
-    if not re.fullmatch(r"(?:[P-o]{0,6}[0-O])*", text):
-        raise _wrong("segmentation.counts", "a list or COCO's compressed string", text)
-    runs: list[int] = []
-    for groups in re.findall(r"[P-o]*[0-O]", text):
-        run = sum(((ord(group) - 48) & 31) << 5 * place for place, group in enumerate(groups))
-        if (ord(groups[-1]) - 48) & 16:
-            run -= 1 << 5 * len(groups)
-        runs.append(run + runs[-2] if len(runs) > 2 else run)
-    return runs

@@ -5,6 +5,8 @@ import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from PIL import Image, ImageOps
 from pycocotools import mask as rle
@@ -24,6 +26,7 @@ class Label(NamedTuple):
     mask: np.ndarray  # bool [height, width]
     is_crowd: bool
     has_outline: bool = True  # otherwise the mask is only the filled box
+    vertices: np.ndarray = np.zeros((0, 2))  # of its polygons, if it has them
 
 
 @dataclasses.dataclass
@@ -33,10 +36,12 @@ class Sample:
     id: int | str
     size: tuple[int, int]  # height, width
     pixels: np.ndarray  # uint8 [SIDE, SIDE, 3], letterboxed
-    boxes: np.ndarray  # [n, 4], xyxy in `pixels`, without crowds
+    boxes: np.ndarray  # [n, 4], xyxy in `pixels`, from the smallest mask up, without crowds
     classes: np.ndarray  # [n]
     has_outline: np.ndarray  # [n]
-    ids: np.ndarray  # [GRID, GRID]: 1 + the instance's place in `boxes`, 0 or CROWD
+    vertices: list[np.ndarray]  # [v, 2] for each instance, in `pixels`
+    # [GRID, GRID]: 0, CROWD, or 1 + the place in `boxes` of an instance that has no polygons
+    ids: np.ndarray
     annotations: list[dict[str, Any]]  # at the image's own size, for pycocotools
 
 
@@ -52,7 +57,22 @@ class Batch(NamedTuple):
     boxes: np.ndarray
     classes: np.ndarray  # -1 in padding
     has_outline: np.ndarray
+    vertices: np.ndarray
     ids: np.ndarray
+
+    def target_ids(self) -> jax.Array:
+        """`ids` with the polygons drawn in. It runs in the training step."""
+        drawn = jaxops.draw_polygons(self.vertices * GRID / SIDE, (GRID, GRID), output="labels")
+        return jnp.where((drawn > 0) & ((self.ids <= 0) | (drawn < self.ids)), drawn, self.ids)
+
+
+class _Instance(NamedTuple):
+    area: int
+    box: np.ndarray
+    category: int
+    has_outline: bool
+    vertices: np.ndarray
+    cells: np.ndarray  # bool [GRID, GRID], which is empty unless its only outline is a mask
 
 
 def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Sample:
@@ -64,34 +84,37 @@ def _sample(key: int | str, image: Image.Image, labels: Iterable[Label]) -> Samp
         how: dict[str, Any] = {"mode": "bilinear", "antialias": True, "target": (x1, y1, x2, y2)}
         return np.asarray(jaxops.interpolate(planes, (SIDE, SIDE), **how))
 
-    pixels = letterboxed(np.asarray(image)).round().astype(np.uint8)
-    boxes, classes, outlined, annotations, layers = [], [], [], [], []
-    for category, box, mask, is_crowd, has_outline in labels:
-        runs = rle.encode(np.asfortranarray(mask, np.uint8))
-        bbox = [*box[:2], *(box[2:] - box[:2])]
-        record = {"bbox": bbox, "segmentation": runs, "area": rle.area(runs), "iscrowd": is_crowd}
-        annotations.append({"category_id": category, "has_outline": has_outline, **record})
-        if not is_crowd:
-            shares = (box / np.tile(image.size, 2)).clip(0, 1)
-            boxes.append(shares * np.tile([x2 - x1, y2 - y1], 2) + [x1, y1, x1, y1])
-            classes.append(category)
-            outlined.append(has_outline)
-        if not (has_outline or is_crowd):
-            continue
+    def placed(points: np.ndarray) -> np.ndarray:
+        return points / image.size * [x2 - x1, y2 - y1] + [x1, y1]
+
+    def shrunk(mask: np.ndarray) -> np.ndarray:
         cover = letterboxed(mask[..., None])
-        small = cover.reshape(GRID, SIDE // GRID, GRID, -1).mean((1, 3)) >= 0.5
-        layers.append((CROWD if is_crowd else len(boxes), small))
-    ids = np.zeros((GRID, GRID), np.int32)
-    # Where masks overlap, the smaller is usually in front.
-    for value, small in sorted(layers, key=lambda layer: (layer[0] != CROWD, -layer[1].sum())):
-        ids[small] = value
+        return cover.reshape(GRID, SIDE // GRID, GRID, -1).mean((1, 3)) >= 0.5
+
+    ids, instances, annotations = np.zeros((GRID, GRID), np.int32), [], []
+    for category, box, mask, is_crowd, has_outline, vertices in labels:
+        runs = rle.encode(np.asfortranarray(mask, np.uint8))
+        bbox, area = [*box[:2], *(box[2:] - box[:2])], rle.area(runs)
+        record = {"bbox": bbox, "segmentation": runs, "area": area, "iscrowd": is_crowd}
+        annotations.append({"category_id": category, "has_outline": has_outline, **record})
+        if is_crowd:
+            ids[shrunk(mask)] = CROWD
+            continue
+        corners = placed(box.reshape(2, 2).clip(0, image.size)).ravel()
+        cells = shrunk(mask) if has_outline and not len(vertices) else np.zeros_like(ids, bool)
+        instances.append(_Instance(area, corners, category, has_outline, placed(vertices), cells))
+    # Where masks overlap, the smaller is usually in front, so it gets the lower id and wins.
+    instances.sort(key=lambda instance: instance.area)
+    for place in reversed(range(len(instances))):
+        ids[instances[place].cells] = place + 1
     return Sample(
         key,
         size,
-        pixels,
-        np.reshape(boxes, (-1, 4)),
-        np.array(classes),
-        np.array(outlined, bool),
+        letterboxed(np.asarray(image)).round().astype(np.uint8),
+        np.reshape([instance.box for instance in instances], (-1, 4)),
+        np.array([instance.category for instance in instances]),
+        np.array([instance.has_outline for instance in instances], bool),
+        [instance.vertices for instance in instances],
         ids,
         annotations,
     )
@@ -154,7 +177,9 @@ def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
     with tqdm(records, desc="reading", mininterval=1) as progress:
         for record in progress:
             labels = (
-                Label(places[i.category_id], i.box, i.mask(), i.iscrowd, i.has_outline)
+                Label(
+                    places[i.category_id], i.box, i.mask(), i.iscrowd, i.has_outline, i.vertices()
+                )
                 for i in record.instances
             )
             samples.append(_sample(record.id, _open(record, folder), labels))
@@ -171,16 +196,20 @@ def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
 def batches(samples: list[Sample], count: int) -> Iterator[Batch]:
     """Endless batches of one shape, mirrored and brightened at random."""
     random, most = np.random.default_rng(0), max(len(sample.boxes) for sample in samples)
+    longest = max((len(own) for sample in samples for own in sample.vertices), default=0)
 
     def varied(sample: Sample) -> tuple[np.ndarray, ...]:
         pixels = (sample.pixels * np.float32(random.uniform(0.6, 1.3))).clip(0, 255)
         boxes, classes = np.zeros((most, 4), np.float32), np.full(most, -1, np.int32)
         boxes[: len(sample.boxes)], classes[: len(sample.boxes)] = sample.boxes, sample.classes
         has_outline = np.pad(sample.has_outline, (0, most - len(sample.boxes)))
+        vertices = np.full((most, longest, 2), np.nan, np.float32)
+        for slot, own in enumerate(sample.vertices):
+            vertices[slot, : len(own)] = own
         if random.random() < 0.5:
-            return pixels, boxes, classes, has_outline, sample.ids
-        boxes[:, ::2] = SIDE - boxes[:, 2::-2]
-        return pixels[:, ::-1], boxes, classes, has_outline, sample.ids[:, ::-1]
+            return pixels, boxes, classes, has_outline, vertices, sample.ids
+        boxes[:, ::2], vertices[..., 0] = SIDE - boxes[:, 2::-2], SIDE - vertices[..., 0]
+        return pixels[:, ::-1], boxes, classes, has_outline, vertices, sample.ids[:, ::-1]
 
     while True:
         chosen = [varied(samples[i]) for i in random.integers(len(samples), size=count)]

@@ -60,15 +60,15 @@ def image_loss(outputs: tuple[jax.Array, ...], labels: datasets.Batch) -> jax.Ar
     # A score learns its box's IoU, so that `nms` keeps the best of the four.
     quality = is_matched * jax.lax.stop_gradient(iou)
     wanted = quality[:, None] * nn.one_hot(labels.classes[owner], logits.shape[-1])
-    step = STRIDE * GRID // SIDE
-    counts = is_matched | (labels.ids[step // 2 :: step, step // 2 :: step].ravel() != CROWD)
+    ids, step = labels.target_ids(), STRIDE * GRID // SIDE
+    counts = is_matched | (ids[step // 2 :: step, step // 2 :: step].ravel() != CROWD)
     score_loss = counts * optax.sigmoid_binary_cross_entropy(logits, wanted).sum(-1)
 
     # The other cells, and instances with no outline, get empty windows, which `mask_bce` skips.
     has_mask = is_matched & jnp.asarray(labels.has_outline)[owner]
     windows = has_mask[:, None] * jaxops.box_windows(true * GRID / SIDE, (GRID, GRID), padding=2)
     areas = jnp.prod(windows[:, 2:] - windows[:, :2], -1)
-    sums = jaxops.mask_bce(protos, coeffs, windows, labels.ids, owner + 1)
+    sums = jaxops.mask_bce(protos, coeffs, windows, ids, owner + 1)
     mask_loss = 4 * sums / jnp.maximum(areas, 1)
     return (box_loss + score_loss + mask_loss).sum() / jnp.maximum(is_matched.sum(), 4)
 

@@ -219,8 +219,12 @@ def test_every_kind_of_image_is_read_and_scored(own_data, tmp_path):
     assert sum((sample.ids == datasets.CROWD).any() for sample in samples) == 5
     for sample in samples:
         assert sample.pixels[60, 48].tolist() == [128] * 3
-        for key, shade in zip(range(1, 1 + len(sample.boxes)), (255, 0), strict=False):
-            assert np.median(sample.pixels[::2, ::2][sample.ids == key]) == shade
+        batch = next(datasets.batches([sample], 4))  # in which some are mirrored
+        assert batch.ids.max() == 0  # the polygons are drawn in the step
+        greys, ids = batch.pixels[:, ::2, ::2, 0], jax.jit(datasets.Batch.target_ids)(batch)
+        for key, category in enumerate(sample.classes, 1):
+            shade = np.median(greys[ids == key])
+            assert shade > 150 if category == 0 else shade == 0
     perfect = [
         {**a, "image_id": sample.id, "category_id": data.categories[a["category_id"]], "score": 1}
         for sample in data.held_out
