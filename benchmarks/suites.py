@@ -1,6 +1,7 @@
 """The suites of workloads, by name."""
 
 from benchmarks import (
+    annotations,
     detection,
     fusion,
     growth,
@@ -27,6 +28,7 @@ SUITES = {
     "pyramid": resizing.pyramid_step,
     "objects": objects.workloads,
     "patterns": objects.pattern_workloads,
+    "annotations": annotations.workloads,
     "matching": matching.workloads,
     "coco": detection.coco_workloads,
     "models": models.workloads,

@@ -48,7 +48,7 @@ def stages(report: pathlib.Path, capability: str | None) -> dict[str, Stage]:
     build += " --config-settings=build-dir=build/gpu/package"
     suite = "pytest --quick -q -n auto --maxprocesses 12 --instant-failures --kernels-first"
     bench = "benchmarks --suites sampling resizing regions detection movement head coco matching"
-    bench += " objects large --seconds 0.2 --no-torch-compile"
+    bench += " objects annotations large --seconds 0.2 --no-torch-compile"
     sanitizer = "compute-sanitizer --error-exitcode 1 --report-api-errors no"
     sanitizer += " --kernel-name kns=jaxops --tool"
     for_this_gpu = {

@@ -79,6 +79,12 @@ BENCHMARKS = {
         "measure_labels": Budget(70),
         "": Budget(280, 5),
     },
+    "annotations": {
+        "mask_iou": Budget(900, 28),
+        "draw_polygons, 48 of 640x640, as rle": Budget(1600, 40),
+        "draw_polygons, 48 of 640x640, as labels": Budget(190),
+        "draw_polygons": Budget(32),
+    },
     # A problem is a series of searches, so it has one block.
     "matching": {
         "linear_assignment, one": Budget(1_200_000, 30_000, blocks=1),
@@ -169,10 +175,18 @@ def crowded_inputs():
     everywhere = 40 * jitter[:1000] + np.float32([0, 0, 256, 256])
     in_stack = jitter[:256] + np.float32([2, 2, 16, 16]), np.arange(256) % 16
     label = functools.partial(jaxops.connected_components, connectivity=4)
+    large = np.tri(2048, dtype=bool)[None]
+    noise = jaxops.encode_rle(rng.random((1, 400, 400)) < 0.5, max_runs=90_000)
     patterns = {name: make(640) for name, make in PATTERNS.items()}
     return {
         **{f"labels of {name}": (label, mask) for name, mask in patterns.items()},
         **{f"distances in {n}": (jaxops.distance_transform, mask) for n, mask in patterns.items()},
+        "one pair of large masks": (jaxops.mask_iou, large, ~large[:, ::-1]),
+        "one pair of long run lengths": (jaxops.mask_iou, noise, noise),
+        "one outline over the image": (
+            functools.partial(jaxops.draw_polygons, size=(2048, 2048), output="labels"),
+            rng.uniform(-1e30, 1e30, (1, 64, 2)),
+        ),
         "a resize to one pixel": (resize((1, 1), antialias=True), np.zeros((2000, 2000, 1), "f")),
         "the gradient of one pixel": (stretch_gradient, np.zeros((2000, 2000, 1), "f")),
         "a column resized to a row": (
@@ -201,6 +215,9 @@ def crowded_inputs():
 CROWDED = {
     **{f"labels of {name}": Budget(230, 5) for name in PATTERNS},
     **{f"distances in {name}": Budget(410, 10) for name in PATTERNS},
+    "one pair of large masks": Budget(120),
+    "one pair of long run lengths": Budget(3500, 630),
+    "one outline over the image": Budget(170),
     "a resize to one pixel": Budget(128, 20),
     "the gradient of one pixel": Budget(128, 20),
     "a column resized to a row": Budget(900, 12),
