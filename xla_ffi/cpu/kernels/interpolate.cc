@@ -27,7 +27,8 @@ class ResizeWorker {
         tiles_(tiles),
         channels_(plan.channels),
         input_pitch_(plan.input_sides[1] * channels_),
-        output_pitch_(plan.output_sides[1] * channels_) {}
+        output_pitch_(plan.output_sides[1] * channels_),
+        group_(ColumnSums<Real>::group_for(channels_)) {}
 
   void run(int64_t task) {
     const OutputTile tile = tiles_.start(task);
@@ -80,8 +81,8 @@ class ResizeWorker {
     unresized_.reserve(kGroup, strip.input_count);
     resized_.reserve(kGroup, strip.output_count);
     const Runs rows = rows_.runs();
-    for (int64_t y = 0; y < std::ssize(rows); y += kGroup) {
-      const int group = lesser<int64_t>(kGroup, rows.size() - y);
+    for (int64_t y = 0; y < std::ssize(rows); y += group_) {
+      const int group = lesser<int64_t>(group_, rows.size() - y);
       for (int r = 0; r < group; ++r) {
         const Run &run = rows[y + r], &next = rows[lesser<size_t>(y + r + 1, rows.size() - 1)];
         blend_input(unresized_[r], strip, run, next.end() - run.end(), 0);
@@ -97,22 +98,22 @@ class ResizeWorker {
 
   // The resized rows lie in a ring of two groups, since a run has at most four.
   void across_then_down(const Strip& strip) {
-    constexpr int kRing = 2 * kGroup;
+    const int ring = 2 * group_;
     unresized_.reserve(kGroup, strip.input_count);
-    resized_.reserve(kRing, strip.output_count);
+    resized_.reserve(2 * kGroup, strip.output_count);
     const Runs rows = rows_.runs();
     const int32_t first = rows.front().begin, end = rows.back().end();
     int32_t next = first;
     for (Out* to = strip.output; const Run& run : rows) {
-      for (; next < run.end(); next += kGroup) {
-        const int group = lesser(kGroup, end - next);
+      for (; next < run.end(); next += group_) {
+        const int group = lesser(group_, end - next);
         for (int r = 0; r < group; ++r)
           blend_input(unresized_[r], strip, {next + r, 1, kOnes}, 1, 0);
-        across(resized_[(next - first) % kRing], group, strip);
+        across(resized_[(next - first) % ring], group, strip);
       }
       const Real* taps[4];
       require(run.count <= 4, "the ratios must agree with the sides");
-      for (int k = 0; k < run.count; ++k) taps[k] = resized_[(run.begin + k - first) % kRing];
+      for (int k = 0; k < run.count; ++k) taps[k] = resized_[(run.begin + k - first) % ring];
       RowBlend<Real, Out>::run(to, strip.output_count, {taps, run.weights, run.count});
       to += output_pitch_;
     }
@@ -146,6 +147,7 @@ class ResizeWorker {
   const InterpolatePlan& plan_;
   const OutputTiles& tiles_;
   const int64_t channels_, input_pitch_, output_pitch_;
+  const int group_;
   OutputTile tabulated_{};
   RunTable<Real> rows_, columns_;
   ColumnSums<Real> sums_;

@@ -41,6 +41,9 @@ class ColumnSums {
   // So many rows must exist in both arrays, even if fewer are wanted.
   static constexpr int kGroup = greater(kLanes<Real>, 4);
 
+  // The rows that are best given at once. More would only crowd the cache.
+  static int group_for(int64_t channels) { return channels <= 2 ? kGroup : 4; }
+
   // `from` starts at the first tap of the first run.
   void run(Real* to, int64_t to_pitch, const Real* from, int64_t from_pitch, int rows, Runs runs,
            int64_t channels);
