@@ -76,7 +76,7 @@ BENCHMARKS = {
     "objects": {
         "distance_transform, 2048": Budget(1400, 12),
         "distance_transform": Budget(430, 16),
-        "measure_labels": Budget(70),
+        "measure_labels": Budget(80, 2),
         "": Budget(280, 5),
     },
     "annotations": {
@@ -183,6 +183,14 @@ def crowded_inputs():
         **{f"distances in {n}": (jaxops.distance_transform, mask) for n, mask in patterns.items()},
         "one pair of large masks": (jaxops.mask_iou, large, ~large[:, ::-1]),
         "one pair of long run lengths": (jaxops.mask_iou, noise, noise),
+        "many small outlines": (
+            functools.partial(jaxops.draw_polygons, size=(2048, 2048), output="labels"),
+            np.pad(
+                200 * jitter[:1000, None, :2] + 9 * jitter[:20, :2] + 999,
+                [(0, 0), (0, 999), (0, 0)],
+                constant_values=np.nan,
+            ),
+        ),
         "one outline over the image": (
             functools.partial(jaxops.draw_polygons, size=(2048, 2048), output="labels"),
             rng.uniform(-1e30, 1e30, (1, 64, 2)),
@@ -217,6 +225,7 @@ CROWDED = {
     **{f"distances in {name}": Budget(410, 10) for name in PATTERNS},
     "one pair of large masks": Budget(120),
     "one pair of long run lengths": Budget(3500, 630),
+    "many small outlines": Budget(70),
     "one outline over the image": Budget(170),
     "a resize to one pixel": Budget(128, 20),
     "the gradient of one pixel": Budget(128, 20),

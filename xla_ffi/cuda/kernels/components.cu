@@ -101,17 +101,18 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
   });
 }
 
-// Each root's own element of the result, which starts as zero, counts its component's pixels. The
-// first lane of each stretch of one root adds for them all.
+// Each root's own element of the result, which starts as zero, counts its component's pixels. One
+// lane adds for all those that have its root, so that a large component takes few updates.
 __global__ void __launch_bounds__(kBlockThreads, 4)
     components_count_kernel(const __grid_constant__ NumberParams p) {
   const int lane = threadIdx.x % kWarp;
   each_root(p, [&](int64_t image, int32_t, int32_t root) {
-    const bool is_first = __shfl_up_sync(kWholeWarp, root, 1) != root || lane == 0;
-    const unsigned later_firsts = __ballot_sync(kWholeWarp, is_first) >> lane >> 1;
-    if (is_first && root >= 0) {
-      atomicAdd(p.labels + image * p.pixels + root,
-                later_firsts ? __ffs(later_firsts) : kWarp - lane);
+    for (unsigned left = __ballot_sync(kWholeWarp, root >= 0); left;) {
+      const int leader = __ffs(left) - 1;
+      const unsigned alike =
+          __ballot_sync(kWholeWarp, __shfl_sync(kWholeWarp, root, leader) == root);
+      if (lane == leader) atomicAdd(p.labels + image * p.pixels + root, __popc(alike));
+      left &= ~alike;
     }
   });
 }

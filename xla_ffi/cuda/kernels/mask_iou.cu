@@ -12,8 +12,9 @@ struct PairParams {
   CompactList a, b;
   const uint8_t* crowd;
   int32_t* shared;
-  int64_t pairs;
-  Divider<int64_t> sharers, columns, rows;  // the warps of a pair, and the sides of the result
+  int64_t pairs, warps;
+  int group_pairs;
+  Divider<int64_t> sharers, columns, rows;  // the warps of a group, and the sides of the result
 };
 
 // The places of a pair's masks in their lists.
@@ -59,7 +60,7 @@ __device__ __forceinline__ int32_t shared_by_mix(MaskSpans a, MaskWords b, Windo
 
 __device__ __forceinline__ int32_t ones_before(MaskSpans mask, int32_t position) {
   const Span span = mask.spans[lesser(mask.first_after(position), mask.count - 1)];
-  return span.before + clip(position, span.start, span.end) - span.start;
+  return span.before + (clip(position, span.start, span.end) - span.start);
 }
 
 __device__ __forceinline__ int32_t shared_by_spans(MaskSpans a, MaskSpans b, Window box,
@@ -75,32 +76,41 @@ __device__ __forceinline__ int32_t shared_by_spans(MaskSpans a, MaskSpans b, Win
   return shared;
 }
 
+__device__ __forceinline__ int32_t shared_by_pair(const PairParams& p, Pair pair, Share share) {
+  const MaskSummary &a = p.a.summaries[pair.a], &b = p.b.summaries[pair.b];
+  const Window box = a.meeting(b);
+  const MaskSpans a_spans{p.a.spans(pair.a), a.spans}, b_spans{p.b.spans(pair.b), b.spans};
+  const bool is_a_encoded = p.a.list.is_encoded;
+  if (is_a_encoded != p.b.list.is_encoded) {
+    return shared_by_mix(is_a_encoded ? a_spans : b_spans,
+                         is_a_encoded ? p.b.dense(pair.b) : p.a.dense(pair.a), box, a.height,
+                         share);
+  }
+  return is_a_encoded ? shared_by_spans(a_spans, b_spans, box, a.height, share)
+                      : shared_by_words(p.a.dense(pair.a), p.b.dense(pair.b), box, share);
+}
+
+// Each lane tests the boxes of one pair of a group, and the warp then counts those that meet.
 __global__ void __launch_bounds__(kBlockThreads, 4)
     count_shared_kernel(const __grid_constant__ PairParams p) {
-  const uint32_t lane = threadIdx.x % kWarp;
+  const int lane = threadIdx.x % kWarp;
 #pragma unroll 1
-  for (int64_t item = first_warp_item(); item < p.pairs * p.sharers.divisor;
-       item += warp_item_stride()) {
-    int64_t flat = item;
-    const Share share{uint32_t(p.sharers.split(flat)) * kWarp + lane,
+  for (int64_t item = first_warp_item(); item < p.warps; item += warp_item_stride()) {
+    int64_t group = item;
+    const Share share{uint32_t(p.sharers.split(group)) * kWarp + lane,
                       uint32_t(p.sharers.divisor) * kWarp};
-    const Pair pair(p, flat);
-    const MaskSummary &a = p.a.summaries[pair.a], &b = p.b.summaries[pair.b];
-    const Window box = a.meeting(b);
-    if (box.empty()) continue;
-    const MaskSpans a_spans{p.a.spans(pair.a), a.spans}, b_spans{p.b.spans(pair.b), b.spans};
-    int32_t own;
-    if (p.a.list.is_encoded != p.b.list.is_encoded) {
-      const bool is_a = p.a.list.is_encoded;
-      own = shared_by_mix(is_a ? a_spans : b_spans, is_a ? p.b.dense(pair.b) : p.a.dense(pair.a),
-                          box, a.height, share);
-    } else if (p.a.list.is_encoded) {
-      own = shared_by_spans(a_spans, b_spans, box, a.height, share);
-    } else {
-      own = shared_by_words(p.a.dense(pair.a), p.b.dense(pair.b), box, share);
+    const int64_t first = group * p.group_pairs;
+    bool meets = false;
+    if (lane < p.group_pairs && first + lane < p.pairs) {
+      const Pair own(p, first + lane);
+      meets = !p.a.summaries[own.a].meeting(p.b.summaries[own.b]).empty();
     }
-    const int32_t shared = warp_sum(own);
-    if (lane == 0 && shared) atomicAdd(p.shared + flat, shared);
+#pragma unroll 1
+    for (unsigned left = __ballot_sync(kWholeWarp, meets); left; left &= left - 1) {
+      const int64_t flat = first + __ffs(left) - 1;
+      const int32_t shared = warp_sum(shared_by_pair(p, Pair(p, flat), share));
+      if (lane == 0 && shared) atomicAdd(p.shared + flat, shared);
+    }
   }
 }
 
@@ -129,19 +139,22 @@ void run(const MaskIouPlan& plan, cudaStream_t stream) {
   };
   const CompactList a = compacted(plan.a, 0), b = plan.a == plan.b ? a : compacted(plan.b, 1);
 
-  // A few pairs of large masks are split among enough warps to fill a GPU.
+  // A few pairs of large masks are split among enough warps to fill a GPU. Very many share them.
   const int64_t longest = greater(plan.a.kept_numbers(), plan.b.kept_numbers());
   const int64_t sharers = lesser(ceil_div(kThreadsToFill, pairs * kWarp), longest / kWarp + 1);
+  const int group_pairs = int(clip<int64_t>(pairs * 4 / kThreadsToFill, 1, kWarp));
   const PairParams p{a,
                      b,
                      plan.crowd,
                      reinterpret_cast<int32_t*>(plan.ious),
                      pairs,
+                     ceil_div(pairs, group_pairs) * sharers,
+                     group_pairs,
                      Divider<int64_t>(sharers),
                      Divider<int64_t>(plan.b.masks),
                      Divider<int64_t>(plan.a.masks)};
   zero_async(plan.ious, pairs * sizeof(float), stream);
-  launch_items(count_shared_kernel, pairs * sharers * kWarp, stream, p);
+  launch_items(count_shared_kernel, p.warps * kWarp, stream, p);
   launch_items(mask_iou_kernel, pairs, stream, p);
 }
 

@@ -1,5 +1,6 @@
 // Measures labels with integer atomics. A thread walks down one column of a tile, and updates the
 // sums only when it meets another label. At the bottom, the lanes that hold one label add up first.
+// The lowest labels, which in a map of classes are all of them, are summed in shared memory.
 #include "cuda/kernels.h"
 #include "cuda/support/divider.cuh"
 #include "cuda/support/warp.cuh"
@@ -18,8 +19,10 @@ struct MeasureParams {
 
 // Some pixels of one label, in coordinates from the corner of their tile.
 struct Patch {
-  int32_t area = 0, sum_x = 0, sum_y = 0;
-  int32_t x1 = kTile, y1 = kTile, x2 = 0, y2 = 0;
+  int32_t area, sum_x, sum_y;
+  int32_t x1, y1, x2, y2;
+
+  __device__ __forceinline__ static Patch none() { return {0, 0, 0, kTile, kTile, 0, 0}; }
 
   __device__ __forceinline__ void add(int x, int y) {
     ++area, sum_x += x, sum_y += y;
@@ -29,6 +32,12 @@ struct Patch {
   __device__ __forceinline__ Patch of_warp() const {
     return {warp_sum(area), warp_sum(sum_x), warp_sum(sum_y), warp_min(x1),
             warp_min(y1),   warp_max(x2),    warp_max(y2)};
+  }
+
+  __device__ __forceinline__ void add_to(Patch& shared) const {
+    atomicAdd(&shared.area, area), atomicAdd(&shared.sum_x, sum_x), atomicAdd(&shared.sum_y, sum_y);
+    atomicMin(&shared.x1, x1), atomicMin(&shared.y1, y1);
+    atomicMax(&shared.x2, x2), atomicMax(&shared.y2, y2);
   }
 
   __device__ __forceinline__ void add_to(LabelSums& sums, int32_t left, int32_t top, int32_t z,
@@ -54,41 +63,47 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
 
 __global__ void __launch_bounds__(kBlockThreads, 4)
     measure_kernel(const __grid_constant__ MeasureParams p) {
+  __shared__ Patch lowest_labels[kBlockWarps][kWarp];
   const Volumes& shape = p.plan.shape;
-  const int lane = threadIdx.x % kWarp;
+  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
 #pragma unroll 1
-  for (int64_t item = first_warp_item(); item < p.tiles; item += warp_item_stride()) {
-    int64_t image = item;
+  for (int64_t item = first_warp_item(); item - warp < p.tiles; item += warp_item_stride()) {
+    // A warp beyond the last tile reads nothing, and still passes the block's barriers.
+    int64_t image = lesser(item, p.tiles - 1);
     const int32_t left = p.columns.split(image) * kTile, top = p.rows.split(image) * kTile;
     const int32_t z = p.slices.split(image);
     const int32_t* corner =
         p.plan.labels + image * shape.pixels() + ((z * shape.height + top) * shape.width + left);
     LabelSums* sums = p.sums + image * p.plan.max_label;
-    const int rows = lane < shape.width - left ? lesser(kTile, shape.height - top) : 0;
+    const bool has_column = item < p.tiles && lane < shape.width - left;
+    const int rows = has_column ? lesser(kTile, shape.height - top) : 0;
 
-    Patch patch;
+    Patch patch = lowest_labels[warp][lane] = Patch::none();
     int32_t held_label = 0;
+    const auto add_patch = [&] {
+      held_label <= kWarp ? patch.add_to(lowest_labels[warp][held_label - 1])
+                          : patch.add_to(sums[held_label - 1], left, top, z, p.plan.rank);
+    };
+    __syncthreads();
 #pragma unroll 1
     for (int y = 0; y < rows; ++y) {
       const int32_t label = corner[y * shape.width + lane];
       if (label < 1 || label > p.plan.max_label) continue;
-      if (label != held_label && held_label) {
-        patch.add_to(sums[held_label - 1], left, top, z, p.plan.rank);
-        patch = {};
-      }
+      if (label != held_label && held_label) add_patch(), patch = Patch::none();
       held_label = label;
       patch.add(lane, y);
     }
 
-    const unsigned holders = __ballot_sync(kWholeWarp, held_label != 0);
-    if (!holders) continue;
-    const int leader = __ffs(holders) - 1;
-    const bool is_like_leader = __shfl_sync(kWholeWarp, held_label, leader) == held_label;
-    const Patch together = (is_like_leader ? patch : Patch{}).of_warp();
-    if (lane == leader) patch = together;
-    if (lane == leader || (held_label && !is_like_leader)) {
-      patch.add_to(sums[held_label - 1], left, top, z, p.plan.rank);
+    if (const unsigned holders = __ballot_sync(kWholeWarp, held_label != 0)) {
+      const int leader = __ffs(holders) - 1;
+      const bool is_like_leader = __shfl_sync(kWholeWarp, held_label, leader) == held_label;
+      const Patch together = (is_like_leader ? patch : Patch::none()).of_warp();
+      if (lane == leader) patch = together;
+      if (lane == leader || (held_label && !is_like_leader)) add_patch();
     }
+    __syncthreads();
+    const Patch low = lowest_labels[warp][lane];
+    if (low.area) low.add_to(sums[lane], left, top, z, p.plan.rank);
   }
 }
 

@@ -1,6 +1,6 @@
-// Fills polygons. A warp takes a tile of one instance, and each lane holds a row of it as bits. The
-// lanes read 32 vertices at a time and vote on the edges that reach the tile. For each of those,
-// every lane then finds its own row's crossing, and flips its bits from there on.
+// Fills polygons. A few warps share the tiles of an instance's box, and each lane holds a row of a
+// tile as bits. The lanes read 32 vertices at a time and vote on the edges that reach the tile. For
+// each of those, every lane then finds its own row's crossing, and flips its bits from there on.
 #include "cuda/kernels.h"
 #include "cuda/support/mask_drawer.cuh"
 
@@ -11,8 +11,8 @@ constexpr int kWords = 4, kColumns = 32 * kWords;
 
 struct PolygonParams {
   PolygonsPlan plan;
-  int64_t tiles;  // of all instances
-  Divider<int64_t> across, down, instances;
+  int64_t warps;
+  Divider<int64_t> sharers, instances;  // the warps of an instance, and the instances of an image
 };
 
 // A lane's row of a tile. Bit i of word w is the column 32 w + i.
@@ -51,13 +51,15 @@ struct Outlines {
     return slot < slots ? vertices[slot] : Vertex{NAN, NAN};
   }
 
-  __device__ __forceinline__ bool may_reach(Window tile) const {
+  // Drops the padding at the end, and returns the box around the rest.
+  __device__ __forceinline__ Extent trim() {
     Extent own;
+    int32_t end = 0;
     for (int32_t slot = threadIdx.x % kWarp; slot < slots; slot += kWarp) {
-      if (const Vertex vertex = vertices[slot]; vertex.is_finite()) own.add(vertex);
+      if (const Vertex vertex = vertices[slot]; vertex.is_finite()) own.add(vertex), end = slot + 1;
     }
-    const Extent all{warp_min(own.x1), warp_min(own.y1), warp_max(own.x2), warp_max(own.y2)};
-    return !all.pixels(tile).empty();
+    slots = warp_max(end);
+    return {warp_min(own.x1), warp_min(own.y1), warp_max(own.x2), warp_max(own.y2)};
   }
 
   // Bits beyond the tile's last column mean nothing.
@@ -136,20 +138,31 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     polygons_kernel(const __grid_constant__ PolygonParams p) {
   const Canvas& canvas = p.plan.canvas;
 #pragma unroll 1
-  for (int64_t item = first_warp_item(); item < p.tiles; item += warp_item_stride()) {
+  for (int64_t item = first_warp_item(); item < p.warps; item += warp_item_stride()) {
     int64_t instance = item;
-    const int32_t x = int32_t(p.across.split(instance)) * kColumns;
-    const int32_t y = int32_t(p.down.split(instance)) * kWarp;
-    const Window tile{x, y, lesser(x + kColumns, canvas.width), lesser(y + kWarp, canvas.height)};
-    const Outlines outlines{p.plan.vertices + instance * p.plan.slots, p.plan.slots};
-    if (!outlines.may_reach(tile)) continue;
-    const RowBits inside = outlines.fill(tile);
-    if (canvas.output == MaskOutput::kLabels) {
-      int64_t image = instance;
-      const auto offer = int32_t(canvas.instances - p.instances.split(image));
-      offer_label(canvas, image, offer, tile, inside);
-    } else {
-      write_mask(canvas, instance, tile, inside);
+    const auto share = unsigned(p.sharers.split(instance));
+    Outlines outlines{p.plan.vertices + instance * p.plan.slots, p.plan.slots};
+    const Window box = outlines.trim().pixels({0, 0, canvas.width, canvas.height});
+    if (box.empty()) continue;
+
+    // Tiles start on a whole sector of a row of bools.
+    const int32_t left = box.x1 / 32 * 32;
+    const unsigned across = (box.x2 - left + kColumns - 1) / kColumns;
+    const unsigned down = (box.y2 - box.y1 + kWarp - 1) / kWarp;
+#pragma unroll 1
+    for (unsigned column = share, row = 0;; column += unsigned(p.sharers.divisor)) {
+      row += column / across, column %= across;
+      if (row >= down) break;
+      const int32_t x = left + column * kColumns, y = box.y1 + row * kWarp;
+      const Window tile{x, y, lesser(x + kColumns, box.x2), lesser(y + kWarp, box.y2)};
+      const RowBits inside = outlines.fill(tile);
+      if (canvas.output == MaskOutput::kLabels) {
+        int64_t image = instance;
+        const auto offer = int32_t(canvas.instances - p.instances.split(image));
+        offer_label(canvas, image, offer, tile, inside);
+      } else {
+        write_mask(canvas, instance, tile, inside);
+      }
     }
   }
 }
@@ -167,11 +180,14 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
 void run(const PolygonsPlan& plan, cudaStream_t stream) {
   const Canvas& canvas = plan.canvas;
   draw_masks(canvas, stream, [&] {
-    const int64_t across = ceil_div(canvas.width, kColumns), down = ceil_div(canvas.height, kWarp);
-    const PolygonParams p{plan, canvas.batch * canvas.instances * down * across,
-                          Divider<int64_t>(across), Divider<int64_t>(down),
+    const int64_t instances = canvas.batch * canvas.instances;
+    if (instances == 0) return;
+    // Most boxes are small, and leave most of their warps idle. These keep the GPU full even so.
+    const int64_t tiles = ceil_div(canvas.width, kColumns) * ceil_div(canvas.height, kWarp);
+    const int64_t sharers = lesser(tiles, ceil_div(4 * kThreadsToFill / kWarp, instances));
+    const PolygonParams p{plan, instances * sharers, Divider<int64_t>(sharers),
                           Divider<int64_t>(canvas.instances)};
-    launch_items(polygons_kernel, p.tiles * kWarp, stream, p);
+    launch_items(polygons_kernel, p.warps * kWarp, stream, p);
     if (canvas.output == MaskOutput::kLabels) {
       launch_items(polygon_labels_kernel, canvas.pixel_bytes / 4, stream, canvas);
     }
