@@ -311,7 +311,7 @@ CASES = [
     ("distance_transform", (X,), {"spacing": (1, 0)}, ValueError, r"1e9, got \(1, 0\)"),
     ("distance_transform", (X,), {"spacing": np.nan}, ValueError, "1e9, got nan"),
     ("draw_polygons", ([[0, 0, 4, 0, 4, 4]], (4, 4)), {}, ValueError, r"got \(1, 6\). Reshape"),
-    ("draw_polygons", ([[(0, 0)], [(0, 0), (1, 1)]], (4, 4)), {}, ValueError, "Pad .* with NaN"),
+    ("draw_polygons", ([[(0, 0)], [(0, 0), (1, 1)]], (4, 4)), {}, ValueError, "pad with NaN"),
     ("draw_polygons", ([[("0", "1")]], (4, 4)), {}, TypeError, "must hold real numbers"),
     ("draw_polygons", ([], (4, 2**23 + 1)), {}, ValueError, "each from 0 to 8388608"),
     ("draw_polygons", ([], (4, 4)), {"max_runs": 9}, ValueError, "max_runs goes with"),

@@ -81,7 +81,7 @@ def test_what_cannot_be_compared_gives_nan(implementation):
     ]
     masks = RunLengths(*map(np.int32, zip(*cases, strict=True)))
     dense = np.ones((1, 2, 3), bool)
-    expected = np.float32([[2 / 6], [5 / 6]] + [[np.nan]] * 6)
+    expected = np.float32([[2 / 6], [5 / 6]] + [[np.nan]] * 5 + [[0]])
     pairs = [(masks, dense), (masks, encoded(dense)), (dense, masks), (dense, dense.mT)]
     mixed, both, flipped, unequal = run_together([(jaxops.mask_iou, pair) for pair in pairs])
     for found in mixed, both, flipped.T:
@@ -104,6 +104,7 @@ def test_masks_and_crowds_as_people_write_them():
     for form, given in zip(forms, flags, strict=True):
         assert_same_bits(jaxops.mask_iou(form, masks, crowd=given), expected)
     assert_same_bits(jax.jit(with_crowd)(masks[None], masks[None], np.int32(crowd))[0], expected)
+    assert_same_bits(with_crowd(masks, masks, True), oracle.mask_iou(masks, masks, [1] * 5))
     older = encoded(masks)._replace(size=np.int32([9, 40]))
     assert_same_bits(with_crowd(older, masks, crowd), expected)
 

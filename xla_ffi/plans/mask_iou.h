@@ -24,8 +24,13 @@ struct MaskSummary {
   int32_t area = 0;  // or -1 for run lengths that are not a whole mask
   int32_t height = 0, width = 0, spans = 0;
 
+  // The height of a slot that holds no mask. It is like an empty mask of any size.
+  static constexpr int32_t kAnySize = -1;
+
   JAXOPS_INLINE bool is_comparable(const MaskSummary& other) const {
-    return area >= 0 && other.area >= 0 && height == other.height && width == other.width;
+    if (area < 0 || other.area < 0) return false;
+    if (height == kAnySize || other.height == kAnySize) return true;
+    return height == other.height && width == other.width;
   }
 
   // The part of both boxes, or an empty one if the two cannot be compared.
@@ -131,8 +136,9 @@ struct MaskList {
   JAXOPS_INLINE MaskSummary blank(int64_t mask) const {
     if (!is_encoded) return {.height = height, .width = width};
     const int32_t rows = sizes[2 * mask], columns = sizes[2 * mask + 1], used = runs[mask];
+    if (used == 0) return {.height = MaskSummary::kAnySize};
     const bool fits = rows >= 0 && columns >= 0 && int64_t(rows) * columns < INT32_MAX &&
-                      used >= 0 && used <= max_runs;
+                      used > 0 && used <= max_runs;
     return {.area = fits ? 0 : -1, .height = rows, .width = columns, .spans = fits ? used / 2 : 0};
   }
 

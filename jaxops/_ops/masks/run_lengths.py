@@ -29,8 +29,10 @@ class RunLengths(NamedTuple):
             `[..., 2]` that older exports and pickles hold.
 
     Notes:
-        Runs go down the columns, and alternate between zeros and ones. The first is a run of zeros,
-        and it is the only run whose length may be 0.
+        - Runs go down the columns, and alternate between zeros and ones. The first is a run of
+          zeros, and it is the only run whose length may be 0.
+        - A mask is incomplete if the call that made it had too small a `max_runs`, or too small a
+          static `size` for its image.
 
     Examples:
         >>> encoded = jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]]), max_runs=3)
@@ -81,7 +83,7 @@ class RunLengths(NamedTuple):
         """Counts the pixels of each mask, under `jit` and without decoding it.
 
         Returns:
-            int32 `[..., n]`. A mask whose runs overflowed `max_runs`, or that was cut off, gets -1.
+            int32 `[..., n]`. An incomplete mask gets -1, and a slot with no mask gets 0.
 
         Examples:
             >>> print(jaxops.encode_rle(jnp.array([[[0, 1], [1, 1]]])).areas())
@@ -94,8 +96,7 @@ class RunLengths(NamedTuple):
         """Finds the bounding box of each mask, under `jit` and without decoding it.
 
         Returns:
-            int32 `[..., n, 4]`, as `mask_windows` gives them. A mask whose runs overflowed
-            `max_runs`, or that was cut off, gets four of -1.
+            int32 `[..., n, 4]`, as `mask_windows` gives them. An incomplete mask gets four of -1.
 
         Examples:
             >>> print(jaxops.encode_rle(jnp.array([[[0, 1, 1], [0, 0, 0]]])).windows())
@@ -263,7 +264,7 @@ def _used_counts(
     if runs.max() > counts.shape[1]:
         raise ValueError(
             f"{caller}: a mask has {runs.max()} runs, and there was room for {counts.shape[1]}. "
-            f"It needs max_runs={runs.max()}"
+            f"The call that made it needs max_runs={runs.max()}"
         )
     if sizes.min() < 0:
         raise ValueError(f"{caller}: sizes must not be negative, got {sizes.min()}")
@@ -273,6 +274,6 @@ def _used_counts(
     if (np.add.reduceat(used, firsts) != sizes.prod(1, np.int64)).any():
         raise ValueError(
             f"{caller}: an image was cut off, as it is larger than the static size. "
-            f"It needs size={tuple(sizes.max(0).tolist())}"
+            f"The call that made it needs size={tuple(sizes.max(0).tolist())}"
         )
     return used, places

@@ -19,7 +19,7 @@ class Spans(NamedTuple):
 
     starts: jax.Array  # positions [..., max_runs // 2 + 1], ascending
     ends: jax.Array
-    is_whole: jax.Array  # [...]: its runs fitted, and add up to its size
+    is_whole: jax.Array  # [...]: its runs fitted and add up to its size, or it has none
 
     def areas(self) -> jax.Array:
         return jnp.where(self.is_whole, (self.ends - self.starts).sum(-1, dtype="int32"), -1)
@@ -32,7 +32,7 @@ def spans_of(counts: jax.Array, runs: jax.Array, size: jax.Array) -> Spans:
     edges = used.cumsum(-1, dtype="int32")  # the first to overflow is negative
     fits = (size >= 0).all(-1) & (height <= (INT32_MAX - 1) // jnp.maximum(width, 1))
     fits &= (runs >= 0) & (runs <= max_runs) & ((used | edges) >= 0).all(-1)
-    is_whole = fits & (edges[..., -1] == height * width)
+    is_whole = (runs == 0) | (fits & (edges[..., -1] == height * width))
     edges = jnp.where(is_whole[..., None], edges, 0)
     starts, ends = (lax.slice_in_dim(edges, k, k + max_runs + 1, 2, axis=-1) for k in (0, 1))
     return Spans(starts, ends, is_whole)

@@ -22,7 +22,7 @@ Array dense_masks(Random& random, const Shape& masks, int64_t height, int64_t wi
   });
 }
 
-// Some runs are empty. A few masks overflow, have another size, or do not add up.
+// Some runs are empty. A few masks are absent, overflow, have another size, or do not add up.
 void add_run_lengths(Random& random, Case& call, const Shape& masks, int64_t height,
                      int64_t width) {
   const int64_t max_runs = length(random, one_in(random, 4) ? 1500 : 60), pixels = height * width;

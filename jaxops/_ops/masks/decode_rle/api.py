@@ -58,8 +58,9 @@ def decode_rle(masks: RunLengths, size: Size) -> jax.Array:
         bool `[..., n, H, W]`, with each mask in the top-left corner and zeros in the rest.
 
     Notes:
-        A mask that is larger than `size`, or whose runs overflowed `max_runs`, is an error. If it
-        is traced, the first is cut off. The second is all zeros, and `RunLengths.areas` is -1.
+        - A mask that is larger than `size` is an error. If it is traced, it is cropped.
+        - An incomplete mask, such as one that overflowed `max_runs`, is an error. If it is traced,
+          it is all zeros, and `RunLengths.areas` shows it as -1.
 
     Examples:
         >>> masks = jaxops.RunLengths.from_coco([{"size": [2, 2], "counts": [1, 2, 1]}])

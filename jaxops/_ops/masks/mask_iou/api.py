@@ -49,6 +49,8 @@ def _crowd(given: object, shape: tuple[int, ...]) -> Operand:
     if given is None:
         return jnp.zeros(shape, bool)
     flags = _arguments.converted(_CALLER, "crowd", given, as_bool)
+    if not flags.ndim:
+        return jnp.broadcast_to(flags, shape)
     return _arguments.flags(_CALLER, "crowd", flags, shape)
 
 
@@ -65,8 +67,8 @@ def mask_iou(
         a: Dense masks `[..., n, H, W]` of bool or integers, in which every nonzero pixel belongs to
             the mask, or a `RunLengths` of `[..., n]` masks.
         b: `[..., m]` masks in either form, with the same batch axes.
-        crowd: `[..., m]` or `[m]`, as bool or as 0 and 1. Where it is set, the area of `a`'s mask
-            replaces the union, as for `iscrowd` in pycocotools.
+        crowd: `[..., m]`, `[m]` or a scalar, as bool or as 0 and 1. Where it is set, the area of
+            `a`'s mask replaces the union, as for `iscrowd` in pycocotools.
         implementation: `"ffi"` for the kernel, `"xla"` for plain `lax` operations, or `"auto"`.
             None takes the default, which `use_implementation` sets.
 
@@ -78,6 +80,8 @@ def mask_iou(
           correctly rounded, so all implementations give the same bits.
         - Two masks of different sizes give NaN, and so does a mask whose runs overflowed
           `max_runs`. The size of a dense mask is `(H, W)`.
+        - A slot that holds no mask, as `RunLengths.take` and `RunLengths.from_coco` use for
+          padding, gives 0.
         - The kernels read each mask once, and then compare only the pairs whose boxes meet. They
           hold one bit for each dense pixel, and never decode run lengths.
 

@@ -37,6 +37,7 @@ class _Dense:
         self._before = _sums_before(ones).reshape(n, width + 1, words_down)
         self.areas = ones.sum(1, dtype="int32")
         self.sizes = jnp.broadcast_to(jnp.array([height, width], "int32"), (n, 2))
+        self.is_absent = jnp.zeros(n, bool)
 
     def ones_before(self, positions: jax.Array) -> jax.Array:
         x, y = jnp.divmod(positions, jnp.maximum(jnp.asarray(self._height, "int32"), 1))
@@ -49,7 +50,7 @@ class _Encoded:
     def __init__(self, counts: jax.Array, runs: jax.Array, sizes: jax.Array) -> None:
         self.spans = spans = spans_of(counts, runs, sizes)
         self._before = _sums_before(spans.ends - spans.starts)
-        self.areas, self.sizes = spans.areas(), sizes
+        self.areas, self.sizes, self.is_absent = spans.areas(), sizes, runs == 0
         self.used = jnp.where(spans.is_whole, runs // 2, 0)
 
     def ones_before(self, positions: jax.Array) -> jax.Array:
@@ -95,5 +96,5 @@ def ious(first: Sequence[jax.Array], second: Sequence[jax.Array], crowd: jax.Arr
     shared, areas = _shared_pixels(a, b), a.areas[:, None]
     whole = jnp.where(crowd, areas, areas + (b.areas - shared))
     quotients = divide(shared.astype("float32"), jnp.maximum(whole, 1).astype("float32"))
-    is_comparable = (a.sizes[:, None] == b.sizes).all(-1) & (areas >= 0) & (b.areas >= 0)
-    return jnp.where(is_comparable, quotients, jnp.nan)
+    sizes_agree = (a.sizes[:, None] == b.sizes).all(-1) | a.is_absent[:, None] | b.is_absent
+    return jnp.where(sizes_agree & (areas >= 0) & (b.areas >= 0), quotients, jnp.nan)

@@ -31,7 +31,9 @@ def _vertices(given: object) -> Operand:
         try:
             return _as_float32(_arguments.real_numbers(_CALLER, "vertices", item))
         except ValueError as error:
-            raise ValueError(f"{error}. Pad the instances to one length with NaN") from None
+            raise ValueError(
+                f"{error}. Join an instance's outlines with NaN, and pad with NaN"
+            ) from None
 
     vertices = _arguments.converted(_CALLER, "vertices", given, converted)
     if vertices.shape == (0,):  # an empty list

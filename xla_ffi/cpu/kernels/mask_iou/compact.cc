@@ -56,7 +56,7 @@ class MaskPacker {
       return;
     }
     // The last vector overlaps the one before it.
-    const auto pack = [&](auto count) __attribute__((always_inline)) {
+    const auto pack = [&](int count) __attribute__((always_inline)) {
       for (int64_t next = 0; next < width; next += kVectorBytes) {
         const int64_t x = lesser(next, width - kVectorBytes);
         prefetch_bytes(pixels, 8 * (width + next), 8 * kVectorBytes);
@@ -69,7 +69,7 @@ class MaskPacker {
         if (any(bits)) note(x, bits_of_equal<uint8_t>(Bytes(bits == 0), Bytes{}));
       }
     };
-    rows == 8 ? pack(std::integral_constant<int, 8>{}) : pack(rows);
+    rows == 8 ? pack(8) : pack(rows);  // a constant count leaves no loop over the rows
   }
 
   void add_band(int32_t word_row, Columns used, MaskSummary& summary) {
