@@ -48,9 +48,14 @@ def generalized_iou(a: jax.Array, b: jax.Array) -> jax.Array:
     return _share(intersection, union) - _share(unfilled, hull)
 
 
+def _with_no_negative_side(boxes: jax.Array) -> jax.Array:
+    low, high = boxes[..., :2], boxes[..., 2:]
+    return jnp.concatenate([low, jnp.where(high < low, low, high)], -1)
+
+
 def _centre_penalty(a: jax.Array, b: jax.Array) -> jax.Array:
     """The squared distance of the centres, over that of the corners of the box around both."""
-    a, b = a / 2, b / 2  # so that no sum or difference overflows
+    a, b = _with_no_negative_side(a) / 2, _with_no_negative_side(b) / 2  # so no sum overflows
     hull = jnp.maximum(a[..., 2:], b[..., 2:]) - jnp.minimum(a[..., :2], b[..., :2])
     apart = (a[..., :2] - b[..., :2]) / 2 + (a[..., 2:] - b[..., 2:]) / 2
     # The quotient is the same at any scale, and at this one no square overflows.
