@@ -10,7 +10,7 @@ import torchvision
 
 import jaxops
 from benchmarks import __main__ as benchmarks
-from benchmarks import detection, matching, timing
+from benchmarks import detection, matching, rasterisers, timing
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
 from benchmarks.timing import Contender, Workload, both_implementations, measure, twin_of_auto
@@ -88,3 +88,12 @@ def test_the_benchmark_fills_as_many_bytes_as_the_result_has():
 
     row = measure(Workload("pair", {"a": Contender(lambda: result)}), 0, fill)
     assert sizes == [2**22 + 3] and row["fill_ms"] > 0 and list(row["contenders"]) == ["a"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+def test_the_rasterisers_are_compared_on_the_instances_with_polygons(tmp_path):
+    shapes = [[[1, 1, 4, 1, 4, 3, 1, 3]], [], [[1, 1, 4.49, 1, 4.49, 3, 1, 3, 1, 2]]]
+    annotations = [{"image_id": 1, "bbox": [0, 0, 1, 1], "segmentation": s} for s in shapes]
+    content = {"images": [{"id": 1, "height": 5, "width": 9}], "annotations": annotations}
+    (path := tmp_path / "a.json").write_text(json.dumps(content))
+    assert rasterisers.pixel_counts(path).tolist() == [[6, 6, 6], [6, 6, 6]]
