@@ -41,15 +41,19 @@ def test_overlaps_areas_and_boxes_are_those_of_pycocotools(implementation, rle):
 
 
 ANNOTATIONS = json.loads("""[
-    {"segmentation": [[4.2, 3.1, 30.7, 9.3, 12.1, 40.9], [40, 4, 60, 4, 60, 12.3]], "iscrowd": 0},
+    {"segmentation": [[4.2, 3.1, 30.7, 9.3, 12.1, 40.9], [40, 4, 60, 4, 60, 12.3]],
+     "category_id": 3},
     {"segmentation": {"size": [48, 64], "counts": [1470, 10, 38, 10, 38, 10, 1496]}, "iscrowd": 1},
-    {"segmentation": [[50.1, 30.2, 62.3, 31.4, 61.2, 46.1, 49.4, 44.7]]},
-    {"segmentation": []}
+    {"segmentation": [[50.1, 30.2, 62.3, 31.4, 61.2, 46.1, 49.4, 44.7]], "category_id": 7},
+    {"segmentation": null, "iscrowd": 0, "category_id": 1}
 ]""")
 
 
 def test_targets_follow_the_photograph(any_implementation):
-    vertices, crowds = RECIPES["padded_annotations"](ANNOTATIONS, slots=4, length=16, max_runs=9)
+    vertices, classes, crowds = RECIPES["padded_annotations"](
+        ANNOTATIONS, slots=4, length=16, max_runs=9
+    )
+    assert classes.tolist() == [3, 7, 1, -1]
     whole = oracle.draw_polygons(vertices, SIZE)
     in_crowd = oracle.decode_rle(*crowds)[0]
     assert whole.any((1, 2)).tolist() == [True, True, False, False] and in_crowd.sum() == 30
@@ -83,6 +87,26 @@ def test_no_annotation_is_dropped_for_want_of_room(room, cause):
         RECIPES["padded_annotations"](ANNOTATIONS, **room)
 
 
+@pytest.mark.parametrize(
+    "shape", [[[1, 1], [5, 1], [5, 5]], [1, 1, 5, 1, 5, 5], [[1, 1, 5, 1, 5]] * 2, {"counts": "6"}]
+)
+@pytest.mark.parametrize("is_crowd", [0, 1])
+def test_an_outline_of_another_form_is_refused(shape, is_crowd):
+    annotation = {"id": 9, "category_id": 1, "segmentation": shape, "iscrowd": is_crowd}
+    with pytest.raises(ValueError, match=r"annotation 9|records\[0\]"):
+        RECIPES["padded_annotations"]([annotation])
+
+
+def test_a_batch_of_targets():
+    loaded = [RECIPES["padded_annotations"](some, 4, 16) for some in (ANNOTATIONS, [])]
+    vertices, _, crowds = jax.tree.map(lambda *x: np.stack(x), *loaded)
+    photographs, views = np.zeros((2, *SIZE, 3), "uint8"), np.float32([[0, 0, 64, 48]] * 2)
+    step = jax.jit(jax.vmap(RECIPES["augmented"], (0, 0, 0, 0, None)), static_argnums=4)
+    _, masks, _, is_ignored = step(photographs, vertices, crowds, views, SIZE)
+    assert masks.any((2, 3)).sum(1).tolist() == [2, 0]
+    assert is_ignored.sum((1, 2)).tolist() == [30, 0]
+
+
 def test_polygons_differ_from_pycocotools_only_along_the_outline(rle):
     outlines = ANNOTATIONS[0]["segmentation"]
     theirs = rle.decode(rle.merge(rle.frPyObjects(outlines, *SIZE))) > 0
@@ -96,7 +120,7 @@ def test_duplicates_are_removed(any_implementation):
     scores = np.float32([0.7, 0.9, 0.8, 0.1])
     for form in np.uint8(masks) * 255, jaxops.encode_rle(masks):
         assert RECIPES["distinct"](form, scores, 4).indices.tolist() == [1, 2, 3, -1]
-    inside = jaxops.mask_iou(masks, masks, crowd=np.ones(4, bool)).mT
+    inside = jaxops.mask_iou(masks, masks, crowd=True).mT
     assert jaxops.nms_by_overlap(inside, scores, 3, threshold=0.7).indices.tolist() == [1, 2, -1]
 
 

@@ -48,7 +48,7 @@ def test_cleaning_is_scikit_images():
 
 
 def test_the_coins_are_counted_and_measured():
-    count, found, in_use = RECIPES["measure_objects"](coins())
+    count, found, in_use = RECIPES["measure_objects"](coins(), 200)
     mask = np.asarray(RECIPES["cleaned"](coins(), 200))
     regions = measure.regionprops(measure.label(mask))
     assert count == in_use.sum() == len(regions) == 24

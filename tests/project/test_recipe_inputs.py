@@ -81,7 +81,7 @@ CASES = {
     "mask_loss": ("regions", [x[0] for x in PYRAMID], boxes(6, scale=600), MASK_TRUTH, INDEX),
     "torchvision_paste": ("regions", real(6, 28, 28), boxes(6, scale=600), (600, 600)),
     "boundary_loss": ("objects", real(3, 600, 600), MASK_TRUTH),
-    "measure_objects": ("objects", MASK_TRUTH),
+    "measure_objects": ("objects", MASK_TRUTH, 200),
     "hausdorff_95": ("objects", bits(3, 20, 20), ~bits(3, 20, 20), real(3)),
     "detections": (
         "detection",

@@ -138,7 +138,8 @@ def grid_sample(
             None takes the default, which `use_implementation` sets.
 
     Returns:
-        `[..., *points, c]` in the dtype of `image`, or in float32 for uint8 and bool.
+        `[..., *points, c]` in the dtype of `image`, or in float32 for uint8 and bool, whatever the
+        mode.
 
     Notes:
         On an axis of `size` pixels, a coordinate `x` becomes a position `u`, in which the centres
