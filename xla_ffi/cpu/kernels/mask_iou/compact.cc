@@ -63,7 +63,8 @@ class MaskPacker {
         Bytes bits{};
 #pragma GCC unroll 8
         for (int row = 0; row < count; ++row) {
-          bits |= Bytes(load<Bytes>(pixels + row * width + x) != 0) & uint8_t(1 << row);
+          const uint8_t bit = 1 << row;
+          bits |= Bytes(load<Bytes>(pixels + row * width + x) != 0) & bit;
         }
         store(plane + x, bits);
         if (any(bits)) note(x, bits_of_equal<uint8_t>(Bytes(bits == 0), Bytes{}));
