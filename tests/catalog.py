@@ -454,6 +454,7 @@ ENTRIES = [
         oracle.mask_iou,
         (mostly_true(INSTANCES, HEIGHT, WIDTH), mostly_true(4, HEIGHT, WIDTH), mostly_true(4)),
         free_extents={"mask_iou": {0: [-2, -1], 1: [-2, -1], 4: [-2, -1]}},
+        temporaries=2.3,  # a summary of 32 bytes and ten words for each of nine masks of 60 pixels
         **ON_INTEGERS,
     ),
     Entry(
@@ -466,6 +467,7 @@ ENTRIES = [
             repeated(7, 4),
             repeated([HEIGHT, WIDTH], 4, 2),
         ),
+        temporaries=2.3,
         **ON_INTEGERS,
     ),
     Entry(
