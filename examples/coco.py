@@ -16,8 +16,6 @@ from typing import Any
 
 import numpy as np
 
-import jaxops
-
 # pycocotools leaves 30 signed bits for a run, and takes 80 bytes for each pixel of an outline.
 MAX_PIXELS, MAX_OUTLINE = 2**29 - 1, 4_000_000
 
@@ -234,6 +232,8 @@ def _draw(polygons: list[list[float]], size: tuple[int, int]) -> dict[str, Any]:
 
 def _decode(shape: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
     """Not by pycocotools, which reads past a cut string and leaves a short mask unwritten."""
+    import jaxops  # here, so that a program that wants only boxes does not load JAX
+
     sides, counts = _numbers("segmentation.size", shape.get("size")), shape.get("counts")
     if len(sides) != 2 or not _same_shape(sides, size):
         raise _wrong("segmentation.size", f"the image's {list(size)}, or to scale", shape["size"])
