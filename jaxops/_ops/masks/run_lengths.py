@@ -1,6 +1,6 @@
 """Masks as run lengths, and their conversion to and from COCO's records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -47,9 +47,7 @@ class RunLengths(NamedTuple):
     size: jax.Array
 
     @staticmethod
-    def from_coco(
-        records: Sequence[Mapping[str, object] | Sequence[object]], max_runs: Integer | None = None
-    ) -> "RunLengths":
+    def from_coco(records: Sequence[object], max_runs: Integer | None = None) -> "RunLengths":
         """Reads run-length encoded masks from the records of COCO's files.
 
         It is the inverse of `RunLengths.to_coco`, and runs on the host, as in a data loader.

@@ -137,8 +137,10 @@ def interpolate(
         >>> print(jaxops.interpolate(image, (2, 4), mode="bilinear")[..., 0])
         [[ 0.  1.  3.  4.]
          [ 8.  9. 11. 12.]]
-        >>> top_row = {"image_size": (1, 2), "target": [1, 0, 5, 1], "value": -1}
-        >>> print(jaxops.interpolate(image, (1, 6), mode="nearest", **top_row)[..., 0])
+        >>> top_row = jaxops.interpolate(
+        ...     image, (1, 6), mode="nearest", image_size=(1, 2), target=[1, 0, 5, 1], value=-1
+        ... )
+        >>> print(top_row[..., 0])
         [[-1.  0.  0.  4.  4. -1.]]
     """
     image = _arguments.ids(CALLER, "image", image)
