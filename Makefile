@@ -31,7 +31,9 @@ train: package .venv/.train
 	$(BIN)/python -m examples.train $(ARGS)
 
 # The tests' programs are so small that LLVM's optimiser would take longer than running them.
-UNOPTIMISED = XLA_FLAGS="--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false $$XLA_FLAGS"
+UNOPTIMISED = XLA_FLAGS="--xla_backend_optimization_level=0 $(QUICK_EMITTERS) $$XLA_FLAGS"
+# XLA's older emitters compile sooner. jax 0.11.2 no longer knows this flag, and aborts on it.
+QUICK_EMITTERS = --xla_cpu_use_fusion_emitters=false
 test: package host-cuda .venv/.test
 	$(UNOPTIMISED) $(PYTEST) --quick $(ARGS)
 
@@ -131,6 +133,7 @@ wheel: .venv/.wheel
 # The wheel on the JAX releases after that of .venv. PYTHON must be 3.12 or later. A release can
 # break a rule or a lowering, but not the source of a CUDA kernel.
 JAX ?= 0.10.2 0.11.2 newest
+test-versions: QUICK_EMITTERS =
 test-versions: wheel host-cuda
 	$(UNOPTIMISED) scripts/test-versions suite "$(PYTHON)" "$(JAX)" --quick -m 'not cuda_on_host' $(ARGS)
 
