@@ -140,7 +140,7 @@ def mostly_true(*shape):
 
 
 def outlines(batch, seed):
-    vertices = np.float32(whole(-4, 4 * WIDTH, INSTANCES, 9, 2)(batch, seed) / 4)
+    vertices = np.float32(whole(-4, 4 * WIDTH, INSTANCES, 10, 2)(batch, seed) / 4)
     return np.where(vertices == 1, np.nan, vertices)
 
 
