@@ -51,7 +51,8 @@ def test_the_distance_and_complete_ious_by_hand():
 def test_boxes_with_no_height_or_width(kind):
     boxes = np.float32([[1, 1, 1, 1], [0, 1, 2, 1], [1, 0, 1, 2], [0, 0, 2, 2], [2, 2, 0, 0]])
     ious, pull_back = jax.vjp(lambda a, b: jaxops.box_iou(a, b, kind=kind), boxes, boxes)
-    assert (ious >= -1.5).all() and np.isfinite(pull_back(pattern(ious.shape))).all()
+    assert np.isfinite(ious).all() and np.isfinite(pull_back(pattern(ious.shape))).all()
+    assert (ious >= -1.5).all()
 
 
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf])
