@@ -9,7 +9,7 @@ test-all test-cuda-build test-versions test-gpu-compiler test-install wheel: JAX
 endif
 
 # A first look needs only the instruction set of this machine, which is a third of the build.
-demo train: export JAXOPS_CPU ?= $(if $(wildcard build/package/libcpu_baseline.a),ALL,NATIVE)
+demo segment train: export JAXOPS_CPU ?= $(if $(wildcard build/package/libcpu_baseline.a),ALL,NATIVE)
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --no-compile
@@ -20,12 +20,15 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(BIN)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 
-.PHONY: demo train test test-all test-gpu-division test-cuda-build bench lint format package develop \
+.PHONY: demo segment train test test-all test-gpu-division test-cuda-build bench lint format package develop \
 	host-cuda counted-cuda sanitize race-check clang-check mac-check nvcc-check wheel test-versions \
 	test-gpu-compiler test-install release-check gpu-check gpu-bench
 
 demo: package .venv/.demo
 	$(BIN)/python -m examples.demo $(ARGS)
+
+segment: package .venv/.segment
+	$(BIN)/python -m examples.segment $(ARGS)
 
 train: package .venv/.train
 	$(BIN)/python -m examples.train $(ARGS)
@@ -37,7 +40,7 @@ QUICK_EMITTERS = --xla_cpu_use_fusion_emitters=false
 test: package host-cuda .venv/.test
 	$(UNOPTIMISED) $(PYTEST) --quick $(ARGS)
 
-EXTRAS := $(addprefix .venv/.,test sass demo train bench)
+EXTRAS := $(addprefix .venv/.,test sass demo segment train bench)
 # The contracts' programs are the smallest, and the families test the same lax forms optimised.
 test-all: package host-cuda $(EXTRAS)
 	$(PYTEST) --ignore tests/contracts $(ARGS)
