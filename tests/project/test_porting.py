@@ -196,6 +196,7 @@ for batch in (1, 3):
 def test_exporting_a_keras_model(tmp_path):
     """Keras fixes its back end on import, and each export must load with packages hidden."""
     settings = {"KERAS_BACKEND": "jax", "KERAS_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+    settings["XLA_FLAGS"] = ""  # TensorFlow's XLA reads them too, and aborts on one that it lacks
     python_output("-c", KERAS + AFTER_THE_EXPORTS, cwd=tmp_path, **settings)
     for absent, loader in LOADERS.items():
         hide = f"import sys; sys.modules.update(dict.fromkeys({absent}))"

@@ -117,3 +117,6 @@ def test_logits_go_back_to_the_photograph():
     planes = torch.tensor(logits[4:12]).movedim(-1, 0)[None]
     expected = functional.interpolate(planes, (20, 40), mode="bilinear")[0].argmax(0)
     np.testing.assert_array_equal(labels, np.pad(expected, [(0, 12), (0, 8)]))
+    batched = jax.vmap(RECIPES["label_map"], (0, 0, None))
+    found = batched(np.stack([logits] * 2), np.int32([[32, 9], [20, 40]]), (32, 48))
+    np.testing.assert_array_equal(found[1], labels)
