@@ -48,6 +48,7 @@ def nms(
     Notes:
         - A box is never kept if one of its corners is not finite, or if its score is NaN or -inf.
           Such boxes can pad a batch.
+        - A box with `x2 < x1` or `y2 < y1` has no area, so it is kept and suppresses nothing.
         - Of two boxes with equal scores, the one with the lower index is visited first.
         - Integer scores are ranked, and compared with `score_threshold`, exactly. For integers of
           32 bits or more, that costs two sorts.
