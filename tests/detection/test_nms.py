@@ -64,6 +64,38 @@ def test_matches_numpy(implementation, x64, count, spread, max_output, dtype):
         )
 
 
+def scattered(layout):
+    """6,000 boxes, of which so many are kept that the CPU kernel sorts them into cells."""
+    rng = np.random.default_rng(0)
+    corners, sides = rng.integers(0, 400, (6000, 2)) / 2, rng.integers(-1, 7, (6000, 2)) / 2
+    is_odd = rng.random((6000, 1)) < 0.02
+    if layout == "some large":
+        sides = np.where(is_odd, rng.integers(5, 150, sides.shape), sides)
+    elif layout == "strays":
+        corners = np.where(is_odd, rng.choice([-3e38, -1e4, 1e4, 3e38], corners.shape), corners)
+    elif layout == "one row":
+        corners = np.stack([100 * corners[:, 0] + corners[:, 1], np.zeros(6000)], -1)
+    elif layout == "mostly empty":
+        sides = np.where(rng.random((6000, 1)) < 0.6, 0, 3 * sides)
+    scores = rng.random(6000)
+    if layout == "best in a corner":
+        scores = -corners.sum(-1)
+    return np.float32(np.concatenate([corners, corners + sides], -1)), np.float32(scores)
+
+
+@pytest.mark.parametrize(
+    "layout", ["even", "some large", "strays", "one row", "mostly empty", "best in a corner"]
+)
+def test_thousands_of_kept_boxes(layout):
+    boxes, scores = scattered(layout)
+    for overlap in (0.0, 0.05, 0.2):
+        kept = traced(boxes, scores, 6000, iou_threshold=overlap)
+        with jaxops.use_implementation("xla"):
+            expected = traced(boxes, scores, 6000, iou_threshold=overlap)
+        assert_same_bits(kept.indices, expected.indices)
+    assert 4096 < kept.valid.sum() < 6000
+
+
 @pytest.mark.parametrize(
     ("batch", "count", "spread", "max_output"),
     [((), 9000, 150, 6000), ((5,), 2500, 60, 1500), ((), 23_000, 20, 100), ((128,), 60, 9, 40)],

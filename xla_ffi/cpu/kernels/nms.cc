@@ -1,11 +1,11 @@
 // Suppression. A task is one image. Candidates are dealt into buckets by score, so only as many are
-// sorted as are needed, and each is tested a vector at a time against the kept boxes of its own
-// class.
+// sorted as are needed, and each is tested against the kept boxes of its own class.
 #include <bit>
 #include <map>
 #include <numeric>
 
 #include "cpu/kernels.h"
+#include "cpu/kernels/nms/kept_boxes.h"
 #include "cpu/support/lane_tests.h"
 
 namespace jaxops::cpu::JAXOPS_ISA {
@@ -18,17 +18,26 @@ class Candidates {
   using Key = std::conditional_t<sizeof(Score) == 4, uint64_t, unsigned __int128>;
 
  public:
+  explicit Candidates(int32_t capacity) : found_(new Key[capacity]) {}
+
   void fill(const Score* scores, int32_t count, Score threshold) {
-    found_.resize(count + 1);
-    size_ = next_ = sorted_ = bucket_ = 0;
-    for (int32_t i = 0; i < count; ++i) {
+    int64_t size = 0;
+    const auto add = [&, found = found_.get()](int32_t i) {
       // Adding zero makes -0 tie with +0.
       const Bits bits = std::bit_cast<Bits>(scores[i] + Score(0));
       const Bits sign = Bits{1} << (8 * sizeof bits - 1);
-      found_[size_] = Key(bits & sign ? bits : ~bits ^ sign) << 32 | uint32_t(i);
-      size_ += scores[i] > threshold;
+      found[size++] = Key(bits & sign ? bits : ~bits ^ sign) << 32 | uint32_t(i);
+    };
+    int32_t i = 0;
+    for (; i <= count - kLanes<Score>; i += kLanes<Score>) {
+      uint32_t above = bits_of_greater<Score>(load<Vec<Score>>(scores + i), splat(threshold));
+      for (; above; above &= above - 1) add(i + std::countr_zero(above));
     }
-    if (size_ > 0) deal(std::span(found_).first(size_));
+    for (; i < count; ++i) {
+      if (scores[i] > threshold) add(i);
+    }
+    size_ = size, next_ = sorted_ = bucket_ = 0;
+    if (size > 0) deal({found_.get(), size_t(size)});
   }
 
   bool empty() const { return next_ == size_; }
@@ -58,41 +67,16 @@ class Candidates {
     for (const Key key : found) keys_[ends_[bucket_of(key)]++] = key;
   }
 
-  std::vector<Key> found_, keys_;
+  std::unique_ptr<Key[]> found_;
+  std::vector<Key> keys_;
   std::vector<int32_t> ends_;  // of each bucket, in `keys_`
   int64_t size_ = 0, next_ = 0, sorted_ = 0, bucket_ = 0;
-};
-
-template <class Real>
-class KeptBoxes {
-  using V = Vec<Real>;
-
- public:
-  // Unused lanes hold an empty box. That suppresses only at a negative threshold, where all do.
-  bool suppress(const Box<Real>& box, Real threshold) const {
-    const Box<V> all{splat(box.x1), splat(box.y1), splat(box.x2), splat(box.y2), splat(box.area)};
-    for (const Box<V>& kept : vectors_) {
-      if (any(iou<Real>(kept, all) > threshold)) return true;
-    }
-    return false;
-  }
-
-  void add(const Box<Real>& box) {
-    const int lane = count_++ % kLanes<Real>;
-    Box<V>& last = lane ? vectors_.back() : vectors_.emplace_back();
-    last.x1[lane] = box.x1, last.y1[lane] = box.y1, last.x2[lane] = box.x2, last.y2[lane] = box.y2;
-    last.area[lane] = box.area;
-  }
-
- private:
-  std::vector<Box<V>> vectors_;
-  int64_t count_ = 0;
 };
 
 template <class Real, class Score>
 class Suppressor {
  public:
-  explicit Suppressor(const NmsPlan& plan) : plan_(plan) {}
+  explicit Suppressor(const NmsPlan& plan) : plan_(plan), candidates_(plan.count) {}
 
   void run(int64_t image) {
     const int64_t first = image * plan_.count;
