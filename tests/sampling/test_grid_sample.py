@@ -73,6 +73,23 @@ def test_shapes_and_dtypes(implementation, x64, shape, points, dtype):
     assert_matches_numpy(image, grid if dtype == "float64" else np.float32(grid))
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize(
+    ("channels", "dtype"),
+    [(1, "float32"), (1, "uint8"), (1, "float16"), (3, "float32"), (3, "uint8"), (21, "float32")],
+)
+def test_a_warp_that_mostly_stays_inside(kernel, mode, channels, dtype):
+    """Long runs of points lie inside, up to the last pixel, and their count is odd."""
+    rng = np.random.default_rng(0)
+    image = rng.integers(0, 256, (23, 71, channels)).astype(dtype)
+    y, x = np.meshgrid(np.arange(-1, 23.5, 0.375), np.arange(-1, 72, 0.625), indexing="ij")
+    grid = np.float32(np.stack([x, y + x // 16 / 8], -1))[1:]
+    options = {"mode": mode, "normalized": False, "align_corners": True}
+    expected = oracle.grid_sample(np.float64(image), grid, **options)
+    samples = np.float64(jaxops.grid_sample(image, grid, **options))
+    np.testing.assert_allclose(samples, expected, rtol=TOLERANCES.get(dtype, 1e-6))
+
+
 @pytest.mark.parametrize("padding_mode", PADDINGS)
 @pytest.mark.parametrize("shape", [(0, 4, 2), (3, 0, 1, 1), (4, 4, 0), (1, 1, 2)])
 def test_sides_of_0_and_1(implementation, padding_mode, shape):

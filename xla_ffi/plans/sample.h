@@ -87,16 +87,24 @@ struct SamplePlan {
 
   // A scaled coordinate is clamped to lie at most so far outside the image.
   static constexpr float kMargin = 4;
+};
+
+template <class Real>
+struct Shifts {
+  Real before, after;
+
+  explicit Shifts(const SamplePlan& plan)
+      : before(plan.shift_before()), after(plan.shift_after()) {}
 
   // Here and below, `V` is a float or a vector of them. A NaN lands outside the image. The clamp
   // also keeps the product and the sum from fusing, so every implementation finds the same cell.
-  template <class Real, class V>
+  template <class V>
   JAXOPS_INLINE V position(V coordinate, V scale, V side) const {
-    const V low = V{} - Real(kMargin), high = side + Real(kMargin);
-    V scaled = (coordinate + Real(shift_before())) * scale;
+    const V low = V{} - Real(SamplePlan::kMargin), high = side + Real(SamplePlan::kMargin);
+    V scaled = (coordinate + before) * scale;
     scaled = scaled > low ? scaled : low;
     scaled = scaled < high ? scaled : high;
-    return scaled - Real(shift_after());
+    return scaled - after;
   }
 };
 

@@ -1,5 +1,6 @@
 // Sampling. A task is a block of one image's queries.
 #include "cpu/kernels.h"
+#include "cpu/kernels/sample/image_sampler.h"
 #include "cpu/kernels/sample/pixel_reader.h"
 #include "cpu/kernels/sample/taps.h"
 #include "cpu/support/bytes.h"
@@ -28,11 +29,6 @@ class PointSampler {
     taps_.weigh();
     Result* to = static_cast<Result*>(plan_.samples) + first * plan_.channels;
     if (is_scalar_image(plan_)) return along_points(to, reader_.image(image));
-    if (plan_.channels <= lanes && plan_.heads * plan_.points() * plan_.corners() == 4) {
-      constexpr int few = kFewLanes<T, Real>;
-      return plan_.channels <= few ? with_few_channels<few>(to, reader_.image(image))
-                                   : with_few_channels<lanes>(to, reader_.image(image));
-    }
 
     // A last vector that hangs over is overwritten by the next sample, so its pass comes first.
     const int64_t vectors = ceil_div(plan_.channels, lanes), rest = (vectors - 1) % 4 + 1;
@@ -51,15 +47,6 @@ class PointSampler {
   static constexpr int lanes = kLanes<Real>;
   using Image = typename PixelReader<T, Real>::Image;
 
-  JAXOPS_INLINE static void store_before(Result* to, Vec<Real> values, const Result* end) {
-    if (end - to >= lanes) return store_as(to, values);
-    store_few(to, values, end - to);
-  }
-
-  [[gnu::noinline]] static void store_few(Result* to, Vec<Real> values, int64_t count) {
-    for (int i = 0; i < count; ++i) to[i] = Result(values[i]);
-  }
-
   [[gnu::noinline]] void along_points(Result* to, const Image image) {
     const int64_t count = taps_.count(), pitch = taps_.pitch(), end = plan_.corners() * pitch;
     const auto* pixels = taps_.pixels();
@@ -68,7 +55,7 @@ class PointSampler {
       Vec<Real> sum{};
       for (int64_t at = i; at < end; at += 2 * pitch) {
         Vec<Real> values[2];
-        image.gather(values, pixels + at, pitch);
+        image.gather(values, load<Mask<Real>>(pixels + at), load<Mask<Real>>(pixels + at + pitch));
         sum += load<Vec<Real>>(weights + at) * values[0] +
                load<Vec<Real>>(weights + at + pitch) * values[1];
       }
@@ -87,29 +74,6 @@ class PointSampler {
       const Real weight = weights[corner * pitch];
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) sums[v] += weight * load_as<Real>(from[corner] + v * lanes);
-    }
-  }
-
-  // A sample is one vector from four corners, so any further loop would cost more than it does.
-  // A wider vector than it needs would straddle cache lines more often.
-  template <int width>
-  [[gnu::noinline]] void with_few_channels(Result* to, const Image image) {
-    const int64_t pitch = taps_.pitch();
-    const Result* end = to + taps_.count() * image.pitch;
-    const auto* pixels = taps_.pixels();
-    for (const Real* weights = taps_.weights(); to < end; to += image.pitch, ++weights) {
-      const T* from[4];
-      image.find(from, pixels++, pitch, 0);
-      Vec<Real, width> sum{};
-#pragma GCC unroll 4
-      for (int c = 0; c < 4; ++c) sum += weights[c * pitch] * load_piece<Real, width>(from[c]);
-      if constexpr (width == lanes) {
-        store_before(to, sum, end);
-      } else if (end - to >= width) {
-        store(to, sum);
-      } else {
-        for (int i = 0; i < end - to; ++i) to[i] = sum[i];
-      }
     }
   }
 
@@ -153,6 +117,7 @@ void run(const SamplesPlan& plan, const Pool& pool) {
     if (plan.points() == 0 || plan.pixels() == 0) {
       return zero_bytes(plan.samples, count * sizeof(Result));
     }
+    if (is_flat_image(plan)) return sample_flat_image(plan, pool);
     const int64_t block = queries_in_a_block(plan, plan.heads);
     parallel_tasks<PointSampler<T, Result>>(pool, plan.batch * ceil_div(plan.queries, block),
                                             cost_of_taps(plan), plan, block);

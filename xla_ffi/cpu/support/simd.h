@@ -107,6 +107,38 @@ JAXOPS_INLINE Vec<float> square_root(Vec<float> squares) {
 #endif
 }
 
+// Compilers do not vectorise these, since the C library's may raise a floating-point exception.
+template <bool is_down, class V>
+JAXOPS_INLINE V rounded(V values) {
+#ifdef __x86_64__
+  constexpr int mode =
+      (is_down ? _MM_FROUND_TO_NEG_INF : _MM_FROUND_TO_NEAREST_INT) | _MM_FROUND_NO_EXC;
+  if constexpr (sizeof values[0] == 4) {
+#if JAXOPS_VECTOR_BYTES == 64
+    return _mm512_roundscale_ps(values, mode);
+#elif JAXOPS_VECTOR_BYTES == 32
+    return _mm256_round_ps(values, mode);
+#else
+    return _mm_round_ps(values, mode);
+#endif
+  }
+#endif
+  for (size_t i = 0; i < sizeof values / sizeof values[0]; ++i) {
+    values[i] = is_down ? std::floor(values[i]) : std::nearbyint(values[i]);
+  }
+  return values;
+}
+
+template <class V>
+JAXOPS_INLINE V round_down(V values) {
+  return rounded<true>(values);
+}
+
+template <class V>
+JAXOPS_INLINE V round_to_even(V values) {
+  return rounded<false>(values);
+}
+
 // GCC 12 converts between lane widths one lane at a time, so x86 spells these out.
 #if JAXOPS_VECTOR_BYTES == 64
 #define JAXOPS_X86(name) _mm512_##name
@@ -186,6 +218,18 @@ JAXOPS_INLINE Vec<Real> load_first(const T* from, int count, const T* end) {
   Vec<Real> value;
   load_one_by_one<Real>(value, from, count);
   return value;
+}
+
+template <class T>
+[[gnu::noinline]] void store_one_by_one(T* to, Vec<Sum<T>> values, int64_t count) {
+  for (int i = 0; i < count; ++i) to[i] = T(values[i]);
+}
+
+// Stores the lanes that come before `end`.
+template <class T>
+JAXOPS_INLINE void store_before(T* to, Vec<Sum<T>> values, const T* end) {
+  if (end - to >= kLanes<Sum<T>>) return store_as(to, values);
+  store_one_by_one(to, values, end - to);
 }
 
 // Stores `count` elements from whole vectors.

@@ -29,9 +29,10 @@ struct Sampling {
       points += counts.emplace_back(is_image ? 1 : length(random, 3));
       pixels += element_count(sides), cells += cells_of(sides);
     }
-    has_factors = needs_factors || !one_in(random, 3);
+    has_factors = needs_factors || !one_in(random, is_image ? 2 : 3);
     Shape slopes(has_factors ? pick(random, {1, 1, 2, 3, 5}) : 1);
     for (int64_t& slope : slopes) slope = one_in(random, 2) ? 0 : random() % (1 << axes);
+    if (!has_factors && !one_in(random, 4)) slopes[0] = 0;
     const int64_t frame = random() % 5;
     call.attributes = {{"frame", {frame}},
                        {"nearest", {one_in(random, 5)}},
@@ -53,11 +54,14 @@ struct Sampling {
     factors = quarters(random, sum_dtype(dtype), join(each_point, {std::ssize(slopes)}));
     const double reach = Frame(frame) < Frame::kUnit ? 8 : 1;
     const int64_t strays = pick(random, {3, 20, 1000});  // a crowd has one in so many
+    // Whole vectors of points inside an image take a path of their own.
+    const bool is_inside = is_image && !is_crowded && one_in(random, 2);
     visit_wide(dtype, [&]<class Real>(Real) {
       coordinates = filled<Real>(factors.dtype, join(each_point, {axes}), [&] {
-        if (one_in(random, 50))
+        if (one_in(random, is_inside ? 500 : 50))
           return pick<Real>(random, {NAN, INFINITY, -3e38f, 3e38f, -1e9f, 3e9f});
         const double jitter = rounds ? std::uniform_real_distribution(0.0, 1 / 16.0)(random) : 0;
+        if (is_inside) return Real((between(random, 2, 13) / 16.0 + jitter) * reach);
         if (is_crowded && !one_in(random, strays)) return Real(0.25 + jitter);
         return Real((between(random, -6, 18) / 16.0 + jitter) * reach);
       });

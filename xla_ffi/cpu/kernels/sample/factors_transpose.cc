@@ -64,7 +64,7 @@ class FactorFinder {
       const Vec<Real> samples = samples_[i / lanes];
       for (int64_t at = i; at < end; at += 2 * pitch) {
         Vec<Real> values[2];
-        image.gather(values, pixels + at, pitch);
+        image.gather(values, load<Mask<Real>>(pixels + at), load<Mask<Real>>(pixels + at + pitch));
         store(products + at, samples * values[0]),
             store(products + at + pitch, samples * values[1]);
       }

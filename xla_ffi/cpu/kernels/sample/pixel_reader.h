@@ -11,19 +11,6 @@ inline bool is_scalar_image(const SamplePlan& plan) {
   return plan.channels == 1 && plan.heads == 1 && plan.points() == 1;
 }
 
-// The lanes of a short vector, for a pixel such as RGB. A type that must be widened has none.
-template <class T, class Real>
-constexpr int kFewLanes = std::is_same_v<T, Real> ? lesser(kLanes<Real>, 4) : kLanes<Real>;
-
-template <class Real, int width, class T>
-JAXOPS_INLINE Vec<Real, width> load_piece(const T* from) {
-  if constexpr (width == kLanes<Real>) {
-    return load_as<Real>(from);
-  } else {
-    return load<Vec<Real, width>>(from);
-  }
-}
-
 template <class T, class Real>
 class PixelReader {
  public:
@@ -51,14 +38,52 @@ class PixelReader {
     }(std::make_integer_sequence<int, kLanes<Lane>>());
   }
 
+  // The elements at a vector of places, and those just after them.
+  JAXOPS_INLINE static void gather_pairs(Vec<Real> (&values)[2], const T* data,
+                                         const MaskLane<Real>* places) {
+    if constexpr (std::is_same_v<T, float>) {
+      const auto pairs = [&](int first) __attribute__((always_inline)) {
+        return Vec<float>(collect<double>([&](int i) __attribute__((always_inline)) {
+          return load<double>(data + places[first + i]);
+        }));
+      };
+      const Vec<float> low = pairs(0), high = pairs(lanes / 2);
+      values[0] = shuffle<float>(low, high, [](int i) { return 2 * i; });
+      values[1] = shuffle<float>(low, high, [](int i) { return 2 * i + 1; });
+    } else if constexpr (sizeof(T) == 1) {
+      const Vec<int32_t> pairs = collect<int32_t>(
+          [&](int i) __attribute__((always_inline)) { return load<uint16_t>(data + places[i]); });
+      values[0] = __builtin_convertvector(pairs & 255, Vec<float>);
+      values[1] = __builtin_convertvector(pairs >> 8, Vec<float>);
+    } else {
+      values[0] = gather_each(data, places), values[1] = gather_each(data + 1, places);
+    }
+  }
+
+  JAXOPS_INLINE static Vec<Real> gather_each(const T* data, const MaskLane<Real>* places) {
+    if constexpr (sizeof(T) == 1) {
+      const auto read = [&](int i) __attribute__((always_inline)) { return data[places[i]]; };
+      return __builtin_convertvector(collect<int32_t>(read), Vec<float>);
+    } else {
+      return collect<Real>([&](int i)
+                               __attribute__((always_inline)) { return Real(data[places[i]]); });
+    }
+  }
+
   // What a hot loop needs, as a value that its stores cannot change.
   struct Image {
     const T *data, *zeros, *tail;
     int64_t pitch, tail_start;
     MaskLane<Real> pixels;
 
-    // Where four corners have their channels from element `offset` on. They may be read as whole
-    // vectors. The corners' pixels lie `step` apart, and the first and the last are opposite.
+    // Where a pixel has its channels from element `offset` on. They may be read as whole vectors.
+    JAXOPS_INLINE const T* channels_of(int64_t pixel, int64_t offset) const {
+      const int64_t at = pixel * pitch + offset;
+      return pixel < 0 ? zeros : at < tail_start ? data + at : tail + (at - tail_start);
+    }
+
+    // The same for four corners. Their pixels lie `step` apart, and the first and the last are
+    // opposite.
     JAXOPS_INLINE void find(const T* (&from)[4], const MaskLane<Real>* corners, int64_t step,
                             int64_t offset) const {
       const int64_t first = corners[0], last = corners[3 * step], last_at = last * pitch + offset;
@@ -69,40 +94,23 @@ class PixelReader {
       }
       asm("" : "+r"(corners));  // or the compiler does this work before the branch
 #pragma GCC unroll 4
-      for (int c = 0; c < 4; ++c) {
-        const int64_t pixel = corners[c * step], at = pixel * pitch + offset;
-        from[c] = pixel < 0 ? zeros : at < tail_start ? data + at : tail + (at - tail_start);
-      }
+      for (int c = 0; c < 4; ++c) from[c] = channels_of(corners[c * step], offset);
     }
 
     // For a scalar image, two corners of a vector of points, of which the second is one pixel to
     // the right. A pixel of -1 gives zero.
-    JAXOPS_INLINE void gather(Vec<Real> (&values)[2], const MaskLane<Real>* corners,
-                              int64_t step) const {
-      const auto left = load<Mask<Real>>(corners), right = load<Mask<Real>>(corners + step);
+    JAXOPS_INLINE void gather(Vec<Real> (&values)[2], Mask<Real> left, Mask<Real> right) const {
       // One load serves for both, unless it would hang over an end of the image.
-      if constexpr (std::is_same_v<T, float>) {
-        if (pixels > 1 && !any((right == 0) | (left == pixels - 1))) {
-          const Places places(left >= 0 ? left : keep(right > 0, right - 1));
-          const auto pairs = [&](int first) __attribute__((always_inline)) {
-            return Vec<float>(collect<uint64_t>([&](int i) __attribute__((always_inline)) {
-              return load<uint64_t>(data + places.lanes[first + i]);
-            }));
-          };
-          const Vec<float> low = pairs(0), high = pairs(lanes / 2);
-          values[0] = keep(left >= 0, shuffle<float>(low, high, [](int i) { return 2 * i; }));
-          values[1] = keep(right >= 0, shuffle<float>(low, high, [](int i) { return 2 * i + 1; }));
-          return;
-        }
+      if (pixels > 1 && !any((right == 0) | (left == pixels - 1))) {
+        gather_pairs(values, data, Places(left >= 0 ? left : keep(right > 0, right - 1)).lanes);
+        values[0] = keep(left >= 0, values[0]), values[1] = keep(right >= 0, values[1]);
+        return;
       }
       values[0] = gather_one(left), values[1] = gather_one(right);
     }
 
     JAXOPS_INLINE Vec<Real> gather_one(Mask<Real> given) const {
-      const Places places(keep(given >= 0, given));
-      return keep(given >= 0, collect<Real>([&](int i) __attribute__((always_inline)) {
-                    return Real(data[places.lanes[i]]);
-                  }));
+      return keep(given >= 0, gather_each(data, Places(keep(given >= 0, given)).lanes));
     }
   };
 

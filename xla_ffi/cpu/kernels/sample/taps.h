@@ -19,6 +19,28 @@ inline int64_t cost_of_taps(const SamplePlan& plan) {
   return int64_t(lesser(taps * (4.0 * plan.channels + 32), double(kMaxExtent)));
 }
 
+// A vector of points, along one axis.
+template <class Real>
+struct AxisPlaces {
+  using V = Vec<Real>;
+  using M = Mask<Real>;
+
+  M near;           // the pixel before each, or the nearest
+  V fraction;       // how far each lies past that pixel
+  M is_outside[2];  // that pixel, and the next
+
+  JAXOPS_INLINE AxisPlaces(Shifts<Real> shifts, V coordinate, V scale, M side, bool nearest) {
+    const V position = shifts.position(coordinate, scale, __builtin_convertvector(side, V));
+    const V whole = nearest ? round_to_even(position) : round_down(position);
+    near = __builtin_convertvector(whole, M);
+    fraction = nearest ? V{} : position - whole;
+    // As an unsigned number, a negative pixel lies past the side too.
+    using Unsigned = Vec<std::make_unsigned_t<MaskLane<Real>>>;
+    is_outside[0] = Unsigned(near) >= Unsigned(side);
+    is_outside[1] = nearest ? M{} - 1 : Unsigned(near + 1) >= Unsigned(side);
+  }
+};
+
 // Each array has a row of `pitch()` entries for each axis, term or corner. Entries past the points
 // are stale, but their pixels are still on the image.
 template <class Real>
@@ -115,6 +137,7 @@ class PointTaps {
     const SamplePlan& plan = plan_;
     const int64_t pitch = pitch_, count = count_;
     const bool nearest = plan.nearest;
+    const Shifts<Real> shifts(plan);
     const Real *coordinates = coordinates_.data(), *scales = scales_.data();
     const Pixel *sides = sides_.data(), *first_pixels = first_pixels_.data();
     Real* fractions = fractions_.data();
@@ -128,19 +151,11 @@ class PointTaps {
       for (int axis = 0; axis < axes; ++axis) {
         const int64_t at = axis * pitch + i;
         const M side = load<M>(sides + at);
-        const V position = plan.position<Real>(load<V>(coordinates + at), load<V>(scales + at),
-                                               __builtin_convertvector(side, V));
-        M whole = __builtin_convertvector(position, M);
-        whole += __builtin_convertvector(whole, V) > position;  // true is -1
-        V fraction = position - __builtin_convertvector(whole, V);
-        if (nearest) {
-          whole -= (fraction > Real(0.5)) | ((fraction == Real(0.5)) & -(whole & 1));
-          fraction = V{};
-        }
-        store(fractions + at, fraction);
-        is_outside[axis][0] = (whole < 0) | (whole >= side);
-        is_outside[axis][1] = nearest ? M{} - 1 : (whole < -1) | (whole + 1 >= side);
-        near += axis ? Unsigned(whole) * steps[axis] : Unsigned(whole);
+        const AxisPlaces<Real> places(shifts, load<V>(coordinates + at), load<V>(scales + at), side,
+                                      nearest);
+        store(fractions + at, places.fraction);
+        is_outside[axis][0] = places.is_outside[0], is_outside[axis][1] = places.is_outside[1];
+        near += axis ? Unsigned(places.near) * steps[axis] : Unsigned(places.near);
         steps[axis + 1] = axis ? steps[axis] * Unsigned(side) : Unsigned(side);
       }
 #pragma GCC unroll 8
