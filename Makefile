@@ -42,7 +42,7 @@ test: package host-cuda .venv/.test
 
 EXTRAS := $(addprefix .venv/.,test sass demo segment train bench)
 # The contracts' programs are the smallest, and the families test the same lax forms optimised.
-test-all: package host-cuda $(EXTRAS)
+test-all: package host-cuda $(EXTRAS) .venv/.keras
 	$(PYTEST) --ignore tests/contracts $(ARGS)
 	$(UNOPTIMISED) $(PYTEST) tests/contracts $(ARGS)
 
@@ -157,6 +157,13 @@ gpu-check gpu-bench:
 	@echo "Installing JAX and the build tools into .venv"
 	@$(PYTHON) -m venv .venv
 	@$(PIP) --quiet jax==0.10.1 jaxlib==0.10.1 scikit-build-core nanobind cmake ninja
+	@touch $@
+
+# OpenVINO is installed apart, since its only further dependency sends telemetry.
+.venv/.bench: pyproject.toml .venv/.tools
+	@echo "Installing the bench extra, and OpenVINO"
+	@$(PIP) --quiet $$($(BIN)/python scripts/extra.py bench)
+	@$(PIP) --quiet --no-deps openvino
 	@touch $@
 
 # One of pyproject.toml's extras.

@@ -9,6 +9,7 @@ import platform
 import re
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,9 +20,6 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
-import numpy as np
-import torch
-import torchvision
 
 import jaxops
 from benchmarks import peers, publish, report, tables, timing, training
@@ -47,7 +45,7 @@ def _machine() -> dict[str, Any]:
         "transparent_huge_pages": _setting(
             "/sys/kernel/mm/transparent_hugepage/enabled", r"\[(\w+)"
         ),
-        **{module.__name__: module.__version__ for module in (jax, torch, torchvision, np)},
+        "versions": peers.versions(),
         "jaxops": jaxops.build_info(),
         "missing_peers": peers.missing(),
     }
@@ -100,6 +98,7 @@ def _measured(
 
 
 def main() -> None:
+    began = time.perf_counter()
     options, settings = _options()
     if options.no_huge_pages:
         ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -121,7 +120,7 @@ def main() -> None:
         (options.out / "results.json").write_text(publish.dumped(results))
 
     for suite in suites:
-        print(f"\n## {suite}", flush=True)
+        print(f"\n## {suite}, after {(time.perf_counter() - began) / 60:.1f} min", flush=True)
         rows: list[report.Row] = []
         chosen = filter(is_chosen, (SUITES | ON_REQUEST)[suite](settings))
         for row in _measured(suite, chosen, options.seconds):
@@ -141,7 +140,7 @@ def main() -> None:
             print(f"\n{tables.TABLES[name](results)}", flush=True)
     if is_whole and not options.headline:
         keep("training", training.rows(options.out))
-    print(f"Written to {options.out}")
+    print(f"Written to {options.out} after {(time.perf_counter() - began) / 60:.1f} min")
 
 
 if __name__ == "__main__":

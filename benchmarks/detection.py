@@ -9,63 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-import torchvision
 
 import jaxops
 from benchmarks import plain_detection as plain
+from benchmarks import suppression
 from benchmarks.peers import TORCH_DEVICE, Settings, if_installed
-from benchmarks.timing import Contender, Workload, as_variants, both_implementations, jitted
+from benchmarks.timing import Contender, Workload, both_implementations, jitted
 
 INSTANCES, INPUT, IMAGE, GRID = 100, 640, (480, 640), 160
-
-
-def _clusters(settings: Settings, count: int, candidates: int, jitter: float) -> tuple[Any, ...]:
-    """Boxes around 30 objects, scores of which so many exceed 0.25, and the objects' classes."""
-    rng = np.random.default_rng(0)
-    objects, of = settings.boxes.sample(30) * INPUT, rng.integers(0, 30, count)
-    sides = np.tile(objects[:, 2:] - objects[:, :2], 2)
-    boxes = objects[of] + rng.normal(0, jitter, (count, 4)) * sides[of]
-    scores = (rng.permutation(count) + 0.5 - (count - candidates)) / count / 4 + 0.25
-    return np.float32(boxes), np.float32(scores), rng.integers(0, 80, 30, np.int32)[of]
-
-
-def _torch_nms_by_class(boxes: Any, scores: Any, classes: Any, threshold: float) -> Any:
-    """`batched_nms` may shift the classes apart, which can round an IoU past the threshold."""
-    members = [(classes == label).nonzero()[:, 0] for label in classes.unique()]
-    kept = torch.cat([at[torchvision.ops.nms(boxes[at], scores[at], threshold)] for at in members])
-    return kept[scores[kept].argsort(descending=True)]
-
-
-def _nms(settings: Settings, name: str, operands: tuple[Any, ...], max_output: int) -> Workload:
-    def ours(boxes: Any, scores: Any, classes: Any) -> jax.Array:
-        options: Any = {"iou_threshold": 0.7, "score_threshold": 0.25, "classes": classes}
-        return jaxops.nms(boxes, scores, max_output, **options).indices
-
-    contenders = both_implementations(ours, *operands)
-    for label, form in [("jnp", plain.nms_by_loop), ("hand-written", plain.nms_by_tiles)]:
-        contenders[label] = jitted(functools.partial(form, max_output=max_output), *operands)
-
-    def in_torch(suppress: Callable[..., Any], boxes: Any, scores: Any, classes: Any) -> Any:
-        (at,) = (scores > 0.25).nonzero(as_tuple=True)
-        kept = at[suppress(boxes[at], scores[at], classes[at], 0.7)[:max_output]]
-        return torch.nn.functional.pad(kept, (0, max_output - len(kept)), value=-1)
-
-    def batched(*tensors: Any) -> Any:
-        return in_torch(torchvision.ops.batched_nms, *tensors)
-
-    def by_class() -> Any:
-        return in_torch(_torch_nms_by_class, *map(torch.tensor, operands))
-
-    peers = settings.torch(batched, *operands, compiled=torch.compile(batched, dynamic=True))
-    contenders |= {name: dataclasses.replace(c, exact_run=by_class) for name, c in peers.items()}
-    kept = int((contenders["jaxops"].run() >= 0).sum())
-    return Workload(f"nms, {name}", contenders, detail=f"{kept} kept")
-
-
-def _proposals(settings: Settings) -> tuple[Any, ...]:
-    """A region proposal network's 2,000 best boxes on each of 5 levels, which are the classes."""
-    boxes, scores, _ = _clusters(settings, 10_000, 10_000, 0.1)
-    return boxes, scores, np.arange(10_000, dtype=np.int32) // 2000
 
 
 def _blobs(side: int) -> np.ndarray:
@@ -106,14 +57,7 @@ def _torch_paste_at_once(masks: Any, boxes: Any) -> Any:
 
 
 def workloads(settings: Settings) -> Iterator[Workload]:
-    yield _nms(settings, "5,250 of 8,400 boxes", _clusters(settings, 8400, 5250, 0.07), 300)
-    yield from as_variants(
-        [
-            _nms(settings, "366 of 8,400 boxes", _clusters(settings, 8400, 366, 0.02), 300),
-            _nms(settings, "4,000 boxes", _clusters(settings, 4000, 4000, 0.15), 1000),
-            _nms(settings, "10,000 proposals", _proposals(settings), 2000),
-        ]
-    )
+    yield from suppression.workloads(settings)
     operands, size = (_blobs(28), settings.boxes.sample(INSTANCES) * INPUT), (INPUT, INPUT)
     if TORCH_DEVICE == "cuda":
         in_torch = settings.torch(_torch_paste_at_once, *operands)
@@ -186,7 +130,7 @@ def coco_workloads(settings: Settings) -> Iterator[Workload]:
     )
     yield Workload("decode_masks to run lengths, 100 of 480x640", contenders)
 
-    corners, scores, classes = _clusters(settings, 8400, 5250, 0.07)
+    corners, scores, classes = suppression.clusters(settings, 8400, 5250, 0.07)
     centred = jaxops.convert_boxes(corners, "xyxy", "cxcywh")
     raw = np.concatenate(
         [centred, np.eye(80, dtype="float32")[classes] * scores[:, None], coeffs], -1

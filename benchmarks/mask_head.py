@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 import jaxops
+from benchmarks.engines import engines
 from benchmarks.movement import inside
 from benchmarks.peers import Settings
-from benchmarks.timing import Workload, both_implementations, jitted
+from benchmarks.timing import Contender, Workload, both_implementations, jitted
 
 SIDE, INSTANCES, OUTPUT = 160, 100, 640
 
@@ -75,6 +76,29 @@ def loss(
     return Workload(name, contenders, _tolerance(dtype))
 
 
+def _in_engines(head: tuple[Any, Any, Any], nodes: str, side: int) -> dict[str, Contender]:
+    """`nodes` has the `logits` `[1, n, h, w]`, and whether each of the `rows` and `columns` of the
+    result is inside each window. They are spared working that out."""
+    protos, coeffs, windows = head
+    x1, y1, x2, y2 = (windows[None, :, i, None, None] for i in range(4))
+    x, y = np.arange(side), np.arange(side)[:, None]
+    return engines(
+        f"flat = MatMul(coeffs, protos) logits = Reshape(flat, planes) {nodes}",
+        {
+            "coeffs": coeffs,
+            "protos": protos.reshape(SIDE * SIDE, -1).T,
+            "rows": (y >= y1) & (y < y2),
+            "columns": (x >= x1) & (x < x2),
+        },
+        {
+            "planes": np.array([1, INSTANCES, SIDE, SIDE]),
+            "sizes": np.array([1, INSTANCES, side, side]),
+            "zero": np.zeros((), np.float32),
+        },
+        lambda masks: masks[0],
+    )
+
+
 def assembly(
     boxes: np.ndarray, peers: Settings | None = None, k: int = 32, dtype: str = "float32"
 ) -> Workload:
@@ -90,9 +114,14 @@ def assembly(
     contenders = both_implementations(
         functools.partial(jaxops.assemble_masks, activation="sigmoid"), *head
     )
-    contenders |= {"hand-written": jitted(careful, *head)} | (
-        peers.torch(in_torch, *head) if peers else {}
-    )
+    contenders["hand-written"] = jitted(careful, *head)
+    if peers:
+        nodes = """
+            chances = Sigmoid(logits)
+            inside = And(rows, columns)
+            masks = Where(inside, chances, zero)
+        """
+        contenders |= peers.torch(in_torch, *head) | _in_engines(head, nodes, SIDE)
     return Workload("assemble_masks with sigmoid", contenders, _tolerance(dtype))
 
 
@@ -134,6 +163,14 @@ def decoding(
     contenders["hand-written"] = jitted(careful, *head)
     if peers:
         contenders |= peers.torch(in_torch, *head)
+    if peers and not packed:
+        nodes = """
+            resized = Resize <mode = "linear"> (logits, "", "", sizes)
+            positive = Greater(resized, zero)
+            in_rows = And(positive, rows)
+            masks = And(in_rows, columns)
+        """
+        contenders |= _in_engines(head, nodes, OUTPUT)
     return Workload(f"decode_masks to 640x640, {options['output']}", contenders, _tolerance(dtype))
 
 

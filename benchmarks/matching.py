@@ -1,6 +1,6 @@
 """`linear_assignment` on padded batches and on dense problems."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -28,20 +28,39 @@ def _workload(name: str, shape: tuple[int, int, int], counts: np.ndarray) -> Wor
     """Costs are uniform, and the first `counts` columns of each problem are valid."""
     costs = np.random.default_rng(0).random(shape, np.float32)
     valid = np.arange(shape[2]) < counts[:, None]
-    # SciPy is spared the slicing and the conversion.
+    # The peers are spared the slicing and the conversion.
     parts = [cost[:, :count].astype(float) for cost, count in zip(costs, counts, strict=True)]
+
+    def as_ours(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        found = np.full(valid.shape, -1, np.int32)
+        for row_of_column, (rows, columns) in zip(found, pairs, strict=True):
+            row_of_column[columns] = rows
+        return found
 
     def with_scipy() -> np.ndarray:
         from scipy import optimize
 
-        found = np.full(valid.shape, -1, np.int32)
-        for row_of_column, part in zip(found, parts, strict=True):
-            rows, columns = optimize.linear_sum_assignment(part)
-            row_of_column[columns] = rows
-        return found
+        return as_ours(map(optimize.linear_sum_assignment, parts))
+
+    def with_lapx() -> np.ndarray:
+        import lap
+
+        return as_ours(lap.lapjvr(part, extend_cost=True, return_cost=False) for part in parts)
+
+    # Padded columns cost the same in every row, so they do not change the others' pairs.
+    stacked = np.where(valid[:, None], costs, 0)[..., : counts.max()].copy()
+
+    def with_lapx_threads() -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        import lap
+
+        return zip(*lap.lapjvr_batch(stacked, extend_cost=True, return_cost=False), strict=True)
 
     peers = if_installed("optax", {"optax": jitted(_with_optax, costs, valid)})
     peers |= if_installed("scipy", {"SciPy": Contender(with_scipy)})
+    batched = Contender(
+        with_lapx_threads, exact_run=lambda: np.where(valid, as_ours(with_lapx_threads()), -1)
+    )
+    peers |= if_installed("lap", {"lapx": Contender(with_lapx), "lapx, batched": batched})
     return Workload(f"linear_assignment, {name}", both_implementations(_ours, costs, valid) | peers)
 
 

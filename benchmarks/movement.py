@@ -10,9 +10,11 @@ import numpy as np
 import torch
 
 import jaxops
+from benchmarks.engines import engines
 from benchmarks.peers import Settings, small_integers, torch_backward
 from benchmarks.timing import (
     VARIANTS,
+    Contender,
     Workload,
     all_implementations,
     as_variants,
@@ -101,6 +103,7 @@ def _forward_and_backward(
     name: str,
     x: np.ndarray,
     forms: dict[str, Callable[..., Any]],
+    in_engines: dict[str, Contender] | None = None,
 ) -> Iterator[Workload]:
     """`forms` has the same linear map for jaxops, jnp and torch."""
     cotangent = small_integers(*jax.eval_shape(forms["jnp"], x).shape)
@@ -108,7 +111,8 @@ def _forward_and_backward(
         f"{name} {list(x.shape)}",
         both_implementations(forms["jaxops"], x)
         | {"jnp": jitted(forms["jnp"], x)}
-        | settings.torch(forms["torch"], x),
+        | settings.torch(forms["torch"], x)
+        | (in_engines or {}),
     )
     eager, compiled = torch_backward(forms["torch"], x.shape)
     yield Workload(
@@ -138,7 +142,12 @@ def _pad_forms(mode: PadMode, channels_last: bool) -> dict[str, Callable[..., An
 
 def _pads(settings: Settings) -> Iterator[Workload]:
     def workloads_of(name: str, x: np.ndarray, mode: PadMode, last: bool) -> Iterator[Workload]:
-        return _forward_and_backward(settings, name, x, _pad_forms(mode, last))
+        widths = [0, 1, 1, 1, 0] if last else [0, 0, 1, 1, 1]
+        node = f'padded = Pad <mode = "{NUMPY_MODES.get(mode, mode)}"> (x, widths)'
+        in_engines = engines(node, {"x": x}, {"widths": np.array(2 * widths)})
+        if mode == "circular":  # which OpenVINO lacks
+            in_engines.pop("OpenVINO", None)
+        return _forward_and_backward(settings, name, x, _pad_forms(mode, last), in_engines)
 
     x = small_integers(2, 16, 32, 64, 64)
     yield from workloads_of("constant pad", x, "constant", False)
@@ -162,9 +171,15 @@ def _slice_forms(step: int) -> dict[str, Callable[..., Any]]:
 
 def _slices(settings: Settings) -> Iterator[Workload]:
     x = small_integers(4, 3, 640, 640)
-    yield from _forward_and_backward(settings, "slice ::2, ::2", x, _slice_forms(2))
-    backwards = _forward_and_backward(settings, "slice ::-2, ::-2", x, _slice_forms(-2))
-    yield from as_variants(backwards)
+
+    def workloads_of(start: int, stop: int, step: int) -> Iterator[Workload]:
+        bounds = {"starts": [start] * 2, "stops": [stop] * 2, "axes": [2, 3], "steps": [step] * 2}
+        in_engines = engines("part = Slice(x, starts, stops, axes, steps)", {"x": x}, bounds)
+        name = f"slice ::{step}, ::{step}"
+        return _forward_and_backward(settings, name, x, _slice_forms(step), in_engines)
+
+    yield from workloads_of(0, 640, 2)
+    yield from as_variants(workloads_of(-1, -641, -2))
 
 
 def pad_then_slice(image: jax.Array, start: jax.Array) -> jax.Array:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.metadata
 import importlib.util
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +18,22 @@ TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 
 # A machine that cannot install packages may lack these. Their contenders are then left out.
-OPTIONAL = ("cc3d", "cv2", "edt", "optax", "PIL", "pycocotools", "scipy")
+OPTIONAL = (
+    *("cc3d", "cv2", "edt", "lap", "onnx", "onnxruntime", "openvino"),
+    *("optax", "PIL", "pycocotools", "scipy"),
+)
 
 
 def missing() -> list[str]:
     return [package for package in OPTIONAL if importlib.util.find_spec(package) is None]
+
+
+def versions() -> dict[str, str]:
+    """Of JAX and the peers, by the names under which they are installed."""
+    installed = importlib.metadata.packages_distributions()
+    packages = "jax", "numpy", "torch", "torchvision", *OPTIONAL
+    names = (name for package in packages for name in installed.get(package, []))
+    return {name: importlib.metadata.version(name) for name in names}
 
 
 def if_installed(package: str, contenders: dict[str, Contender]) -> dict[str, Contender]:

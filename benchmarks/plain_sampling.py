@@ -37,6 +37,14 @@ def grid_sample(image: jax.Array, grid: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, terms)
 
 
+def nearest(image: jax.Array, grid: jax.Array) -> jax.Array:
+    """For one image. Its result is float32, as that of `jaxops.grid_sample` is."""
+    height, width, _ = image.shape
+    x = jnp.round(((grid[..., 0] + 1) * width - 1) / 2).astype("int32")
+    y = jnp.round(((grid[..., 1] + 1) * height - 1) / 2).astype("int32")
+    return image.at[y, x].get(mode="fill", fill_value=0, wrap_negative_indices=False).astype("f")
+
+
 @jax.vmap
 def map_coordinates(image: jax.Array, grid: jax.Array) -> jax.Array:
     height, width, _ = image.shape

@@ -14,7 +14,11 @@ from benchmarks.tables import TABLES
 
 ROOT = pathlib.Path(__file__).parents[1]
 STORED = ROOT / "docs/results.json"
-PAGES = [ROOT / "README.md", ROOT / "docs/performance.md", ROOT / "docs/sweeps.md"]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "<!-- table: " in page.read_text()
+]
 
 
 def with_tables(page: str, results: Results) -> str:
@@ -45,7 +49,10 @@ def main() -> None:
     parser.add_argument("run", nargs="?", type=pathlib.Path, default=STORED, help="a results.json")
     run = parser.parse_args().run
     try:
-        results = json.loads(run.read_text())
+        # That comparison needs a COCO file, and is the same on every machine.
+        results = json.loads(run.read_text()) | {
+            "rasterisers": json.loads(STORED.read_text())["rasterisers"]
+        }
         pages = {page: with_tables(page.read_text(), results) for page in PAGES}
     except (OSError, ValueError, KeyError) as error:
         parser.error(

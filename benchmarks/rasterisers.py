@@ -1,11 +1,13 @@
 """Measures how far `draw_polygons` differs from pycocotools on the polygons of a COCO file."""
 
 import argparse
+import json
 import pathlib
 
 import numpy as np
 
 import jaxops
+from benchmarks import publish
 from examples import coco
 
 
@@ -26,20 +28,33 @@ def pixel_counts(path: pathlib.Path) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.rasterisers", description=__doc__)
     parser.add_argument("--coco", type=pathlib.Path, required=True, help="an annotation file")
+    parser.add_argument("--store", action="store_true", help="in docs/results.json, to publish")
+    options = parser.parse_args()
     try:
-        ours, theirs, shared = pixel_counts(parser.parse_args().coco).T
+        ours, theirs, shared = pixel_counts(options.coco).T
     except coco.CocoError as error:
         parser.error(str(error))
     if not theirs.any():
         parser.error("the file has no polygon that covers a pixel")
     union = ours + theirs - shared
     ious = np.where(union > 0, shared / np.maximum(union, 1), 1)
-    print(f"instances: {len(ious)}")
-    print(f"pixels that differ: {(union - shared).sum() / theirs.sum():.2%}")
-    print(f"difference in the total area: {ours.sum() / theirs.sum() - 1:.3%}")
-    print(f"median IoU: {np.median(ious):.3f}")
-    print(f"least IoU from 32x32 pixels: {ious[theirs >= 32 * 32].min(initial=1):.3f}")
-    print(f"least IoU: {ious.min():.3f}, of {theirs[ious.argmin()]} pixels")
+    figures = {
+        "Instances with polygons": f"{len(ious):,}",
+        "Pixels that differ, as a share of all the masks' area": (
+            f"{(union - shared).sum() / theirs.sum():.2%}"
+        ),
+        "Difference in the total area": f"{ours.sum() / theirs.sum() - 1:.3%}",
+        "Median IoU between the two drawings of an instance": f"{np.median(ious):.3f}",
+        "Least IoU among instances of 32x32 pixels or more": (
+            f"{ious[theirs >= 32 * 32].min(initial=1):.3f}"
+        ),
+        "Least IoU of all": f"{ious.min():.3f}, for {theirs[ious.argmin()]} pixels",
+    }
+    for measure, value in figures.items():
+        print(f"{measure}: {value}")
+    if options.store:
+        stored = json.loads(publish.STORED.read_text())
+        publish.STORED.write_text(publish.dumped(stored | {"rasterisers": figures}))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,9 @@ import torchvision
 
 import jaxops
 from benchmarks import plain_regions
+from benchmarks.engines import channels_first, channels_last, engines
 from benchmarks.peers import Settings, small_integers, torch_backward
-from benchmarks.timing import Workload, as_variants, both_implementations, jitted
+from benchmarks.timing import Contender, Workload, as_variants, both_implementations, jitted
 
 IMAGE, STRIDES = 800, (4, 8, 16, 32)
 SCALES = [1 / stride for stride in STRIDES]
@@ -69,6 +70,27 @@ class Pooling:
 
         return pool
 
+    def in_engines(self) -> dict[str, Contender]:
+        """As for PyTorch. They are also spared putting the levels' results in order."""
+        images = np.indices(self.levels.shape)[0]
+        used = np.unique(self.levels)
+        nodes, inputs = "", {}
+        for i in used:
+            sizes = f"output_height = {self.bins}, output_width = {self.bins}"
+            options = f"sampling_ratio = {self.ratio}, spatial_scale = {float(self.scales[i])}"
+            nodes += f"pooled{i} = RoiAlign <{sizes}, {options}> (map{i}, boxes{i}, images{i})\n"
+            inputs[f"map{i}"] = channels_first(self.maps[i]).astype(np.float32)
+            inputs[f"boxes{i}"] = self.boxes[self.levels == i]
+            inputs[f"images{i}"] = images[self.levels == i]
+
+        def as_ours(*parts: np.ndarray) -> np.ndarray:
+            pooled = np.empty((*self.levels.shape, *channels_last(parts[0]).shape[1:]), np.float32)
+            for i, part in zip(used, parts, strict=True):
+                pooled[self.levels == i] = channels_last(part)
+            return pooled
+
+        return engines(nodes, inputs, as_ours=as_ours)
+
     def workloads(self, name: str, settings: Settings) -> Iterator[Workload]:
         operands, first = (self.boxes, self.levels), self.maps[0]
         result = jax.eval_shape(self.ours, self.maps, *operands)
@@ -79,7 +101,8 @@ class Pooling:
             name,
             both_implementations(self.ours, self.maps, *operands)
             | {"hand-written": jitted(self.careful, self.maps, *operands)}
-            | settings.torch(self.in_torch(), *planar),
+            | settings.torch(self.in_torch(), *planar)
+            | self.in_engines(),
             tolerance=tolerance,
         )
         if first.itemsize == 1:
@@ -128,6 +151,9 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     for n, bins in [(512, 7), (100, 14)]:
         name = f"roi_align, {n} boxes to {bins}x{bins}"
         yield from _on_a_pyramid(settings, n, bins, 2).workloads(name, settings)
+    boxes, one_map = settings.boxes.sample(1, 512) * IMAGE, [pyramid()[1][None]]
+    pooling = Pooling(one_map, boxes, np.zeros((1, 512), np.int32), 7, 2, SCALES[1:2])
+    yield next(pooling.workloads("roi_align, 512 boxes to 7x7 from one map", settings))
     masks = small_integers(100, 160, 160, 1)
     for name, pooling in [
         ("512 clustered boxes to 7x7", _clustered(settings)),

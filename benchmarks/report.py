@@ -20,6 +20,12 @@ PEERS = (
     "Pillow",
     "cc3d",
     "edt",
+    "lapx",
+    "lapx, batched",
+    "ONNX Runtime",
+    "ONNX Runtime, channels last",
+    "OpenVINO",
+    "OpenVINO, channels last",
 )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from torch.nn import functional
 
 import jaxops
+from benchmarks.engines import channels_first, channels_last, engines
 from benchmarks.peers import Settings, on_cpu, small_integers, torch_backward
 from benchmarks.timing import Contender, Workload, all_implementations, both_implementations, jitted
 from jaxops.typing import ResizeMode
@@ -72,6 +73,24 @@ def _opencv(resize: Resize, images: np.ndarray) -> dict[str, Contender]:
     return on_cpu("cv2", {"OpenCV": Contender(lambda: resize.with_opencv(images))})
 
 
+def _engines(resize: Resize, images: np.ndarray) -> dict[str, Contender]:
+    """In both layouts. OpenVINO ignores ONNX's `antialias`."""
+    options = {
+        "bilinear": 'mode = "linear"',
+        "bicubic": 'mode = "cubic", cubic_coeff_a = -0.5',
+        "nearest-exact": 'mode = "nearest", nearest_mode = "round_prefer_ceil"',
+    }[resize.mode] + ", antialias = 1, exclude_outside = 1" * resize.antialias
+    node = f'resized = Resize <{options}> (images, "", "", sizes)'
+    count, *_, channels = resize.shape
+    sizes = {"sizes": np.array([count, channels, *resize.size])}
+    found = engines(node, {"images": channels_first(images)}, sizes, channels_last)
+    if channels > 1:
+        sizes = {"sizes": np.array([count, *resize.size, channels])}
+        last = engines(node, {"images": images}, sizes)
+        found |= {f"{name}, channels last": contender for name, contender in last.items()}
+    return {n: c for n, c in found.items() if not (resize.antialias and n.startswith("OpenVINO"))}
+
+
 def _pillow(resize: Resize, photographs: np.ndarray) -> dict[str, Contender]:
     """It always antialiases. It is spared the conversions from and to arrays."""
 
@@ -116,7 +135,8 @@ def _forward(settings: Settings, resize: Resize, images: np.ndarray) -> Workload
     else:
         contenders |= _pytorch(settings, resize.with_torch, images)
     name = f"interpolate, {'uint8, ' * is_bytes}{resize}"
-    return Workload(name, contenders | _opencv(resize, images), 1e-2 if is_bytes else 1e-3)
+    contenders |= _opencv(resize, images) | _engines(resize, images)
+    return Workload(name, contenders, 1e-2 if is_bytes else 1e-3)
 
 
 def _backward(settings: Settings, resize: Resize) -> Workload:

@@ -11,10 +11,11 @@ import torch
 from torch.nn import functional
 
 import jaxops
-from benchmarks import plain_sampling
+from benchmarks import plain_sampling, sampling_peers
+from benchmarks.engines import channels_first
 from benchmarks.peers import Settings, small_integers
 from benchmarks.plain_sampling import Sizes
-from benchmarks.timing import Workload, all_implementations, both_implementations, jitted
+from benchmarks.timing import Contender, Workload, all_implementations, both_implementations, jitted
 
 ENCODER, DECODER = ((100, 134), (50, 67), (25, 34), (13, 17)), ((80, 80), (40, 40), (20, 20))
 
@@ -78,7 +79,8 @@ def _attention(
         f"deformable_attention, {name}",
         both_implementations(ours, *operands)
         | {"jnp": jitted(usual, *operands), "hand-written": jitted(careful, *operands)}
-        | settings.torch(peer, *operands),
+        | settings.torch(peer, *operands)
+        | sampling_peers.attention(sizes, *operands),
         tolerance=1e-3,
     )
     operands = [cotangent, *operands]
@@ -118,7 +120,8 @@ def _grid_sample(
         f"grid_sample, {name}",
         both_implementations(jaxops.grid_sample, image, grid)
         | {rival: jitted(form, image, grid) for rival, form in rivals.items()}
-        | settings.torch(lambda *tensors: peer(*tensors).movedim(1, -1), planes, grid),
+        | settings.torch(lambda *tensors: peer(*tensors).movedim(1, -1), planes, grid)
+        | sampling_peers.grid_sample(image, grid, "bilinear"),
         tolerance=1e-3,
     )
     operands = cotangent, image, grid
@@ -139,6 +142,39 @@ def _flowed(count: int, side: int) -> np.ndarray:
     return np.moveaxis(np.indices((side, side))[::-1], 0, -1) + flow
 
 
+def _turned(count: int, side: int) -> np.ndarray:
+    """Grids that turn and enlarge an image. No point is halfway between two pixels."""
+    turns = 0.9 * np.exp(1j * np.random.default_rng(0).uniform(-0.3, 0.3, (count, 1, 1)))
+    y, x = np.indices((side, side)) - side / 2
+    moved = (x + 1j * y) * turns
+    from_the_edge = _off_the_edges(np.stack([moved.real, moved.imag], -1) + side / 2)
+    return (2 * from_the_edge / side - 1).astype(np.float32)
+
+
+def _nearest(settings: Settings, name: str, masks: np.ndarray, grid: np.ndarray) -> Workload:
+    """A grid with no batch axis serves all the masks, which the peers then get as channels."""
+    is_shared = grid.ndim == 3
+    in_axes = (0, None if is_shared else 0)
+    ours = jax.vmap(functools.partial(jaxops.grid_sample, mode="nearest"), in_axes)
+    images, grids = (masks.swapaxes(0, -1), grid[None]) if is_shared else (masks, grid)
+
+    def in_torch(planes: Any, grids: Any) -> Any:
+        return functional.grid_sample(planes, grids, "nearest", align_corners=False).movedim(1, -1)
+
+    def checked(peer: Contender) -> Contender:
+        run = peer.exact_run or peer.run
+        return Contender(peer.run, exact_run=lambda: run().swapaxes(0, -1)) if is_shared else peer
+
+    peers = settings.torch(in_torch, np.ascontiguousarray(channels_first(images), "f"), grids)
+    peers |= sampling_peers.grid_sample(images, grids, "nearest")
+    return Workload(
+        f"grid_sample, nearest, 48 bool masks of 640x640, {name}",
+        both_implementations(ours, masks, grid)
+        | {"jnp": jitted(jax.vmap(plain_sampling.nearest, in_axes), masks, grid)}
+        | {label: checked(peer) for label, peer in peers.items()},
+    )
+
+
 def workloads(settings: Settings) -> Iterator[Workload]:
     rng = np.random.default_rng(0)
     yield from _attention(settings, "encoder", ENCODER, pixel_centres(ENCODER))
@@ -146,6 +182,7 @@ def workloads(settings: Settings) -> Iterator[Workload]:
     window = np.moveaxis(np.indices((9, 9)), 0, -1) - 4
     for name, shape, positions in [
         ("a warp of 8 images of 512x512x3", (8, 512, 512, 3), _flowed(8, 512)),
+        ("a warp of 8 images of 512x512x1", (8, 512, 512, 1), _flowed(8, 512)),
         ("a warp of 4 maps of 128x128x64", (4, 128, 128, 64), _flowed(4, 128)),
         (
             "12,544 points on each of 100 masks",
@@ -155,6 +192,10 @@ def workloads(settings: Settings) -> Iterator[Workload]:
         ("RAFT's lookup", (2852, 46, 62, 1), rng.random((2852, 1, 1, 2)) * [61, 45] + window),
     ]:
         yield from _grid_sample(settings, name, small_integers(*shape), positions)
+    masks, grids = small_integers(48, 640, 640, 1, dtype="uint8") > 7, _turned(48, 640)
+    yield _nearest(settings, "each with its grid", masks, grids)
+    yield _nearest(settings, "as channels", masks.swapaxes(0, -1).copy(), grids[:1])
+    yield _nearest(settings, "one grid under vmap", masks, grids[0])
 
 
 def transformer_step(settings: Settings) -> Iterator[Workload]:

@@ -26,13 +26,34 @@ LARGE_RESULTS: Choice = {
     },
 }
 OPERATIONS: Choice = {
-    "detection": {"nms, 5,250 of 8,400 boxes": "`nms` of 5,250 boxes"},
+    "detection": {
+        "nms, 5,250 of 8,400 boxes": "`nms` of a detector's 5,250 boxes",
+        "nms, 30,000 small boxes on 4000x4000": "`nms` of 30,000 small boxes that seldom touch",
+    },
+    "resizing": {
+        "interpolate, 2 of 128x128x19 to 512x512, bilinear": "`interpolate`, enlarging logits",
+        "interpolate, 4 of 1080x1920x3 to 360x640, bilinear, antialiased": (
+            "`interpolate`, shrinking with antialiasing"
+        ),
+    },
     "sampling": {
         "deformable_attention, encoder, with gradients": "`deformable_attention`, with gradients",
         "grid_sample, a warp of 8 images of 512x512x3": "`grid_sample` of 8 RGB images",
+        "grid_sample, nearest, 48 bool masks of 640x640, as channels": (
+            "`grid_sample` of 48 bool masks, nearest"
+        ),
     },
     "matching": {
-        "linear_assignment, 48 of 300x100, about 8 columns valid": "`linear_assignment` for DETR"
+        "linear_assignment, 48 of 300x100, about 8 columns valid": "`linear_assignment` for DETR",
+        "linear_assignment, one of 1000x1000": "`linear_assignment` of 1000x1000",
+    },
+    "objects": {
+        "connected_components, 2048x2048": "`connected_components` of 2048x2048",
+        "distance_transform, 2048x2048": "`distance_transform` of 2048x2048",
+    },
+    "annotations": {
+        "mask_iou, 200 of 640x640 with themselves, dense": "`mask_iou` of 200 masks",
+        "draw_polygons, 48 of 640x640": "`draw_polygons` of 48 outlines",
     },
     **LARGE_RESULTS,
 }
@@ -40,6 +61,7 @@ STEPS: Choice = {
     "transformer": {
         "a training step of a small deformable transformer": "A small deformable transformer"
     },
+    "pyramid": {"a training step of a small feature pyramid": "A small feature pyramid"},
     "models": {
         "Mask R-CNN head": "A Mask R-CNN head, without its backbone",
         "two layers and mask_bce": "Two convolutions and `mask_bce`",
@@ -76,13 +98,27 @@ def _huge_pages(results: Results) -> str:
     return markdown([title, "By default", "Huge pages for both", "For neither"], lines)
 
 
+def _lax_forms(results: Results) -> str:
+    lines = (
+        [label, times(speed_up(_named(results[suite], name), ["lax form"]))]
+        for suite in ("detection", "objects", "regions", "head")
+        for name, label in OPERATIONS[suite].items()
+    )
+    return markdown(["Operation", "Time of the `lax` form over the kernel's"], lines)
+
+
+def _rasterisers(results: Results) -> str:
+    return markdown(["Measure", "Value"], results["rasterisers"].items())
+
+
 _AUTO_GROUPS = {
     "Masks and boxes": ["head", "regions", "detection", "coco", "coverage", "targets"],
-    "Sampling and matching": ["sampling", "matching"],
+    "Resizing, sampling and matching": ["resizing", "sampling", "matching"],
+    "Objects and annotations": ["objects", "annotations"],
     "Crop, pad and slice, and the sweeps of sizes and layouts": ["movement", "sizes", "layouts"],
     "Growth and extreme shapes": ["growth", "extremes"],
     "Between elementwise operations": ["fusion"],
-    "Training steps": ["models", "transformer"],
+    "Training steps": ["models", "transformer", "pyramid"],
 }
 
 
@@ -122,6 +158,11 @@ def _grid(suite: str, title: str, cell: Callable[[Row], str], results: Results) 
 
 def _lead(row: Row) -> str:
     return times(speed_up(row, JAX_FORMS))
+
+
+def _time_and_peer(row: Row) -> str:
+    lead = report.named_lead(row, PEERS)
+    return f"{report.digits(row['contenders']['jaxops']['ms'])} ms" + f", {lead}" * bool(lead)
 
 
 def _kernel_and_auto(row: Row) -> str:
@@ -165,7 +206,7 @@ def _machine(results: Results) -> str:
         f"- Processor: {facts['processor']}, {facts['cores']} cores, with jaxops' "
         f"`{facts['jaxops']['cpu_isa']}` kernels\n"
         f"- Transparent huge pages: `{facts['transparent_huge_pages']}`\n- Libraries: "
-        + ", ".join(f"{name} {facts[name]}" for name in ("jax", "torch", "torchvision", "numpy"))
+        + ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
     )
 
 
@@ -175,8 +216,11 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "huge pages": _huge_pages,
     "machine": _machine,
     "auto": _auto,
+    "lax forms": _lax_forms,
+    "rasterisers": _rasterisers,
+    "patterns": functools.partial(_grid, "patterns", "Over the fastest peer", _time_and_peer),
     "training": _training,
-    "steps": functools.partial(_rows, ["models", "transformer"], ""),
+    "steps": functools.partial(_rows, ["models", "transformer", "pyramid"], ""),
     "masks and boxes": functools.partial(_rows, ["head", "regions", "detection", "coco"], ""),
     "sampling": functools.partial(_rows, ["sampling"], ""),
     "copies": functools.partial(_rows, ["movement"], ""),

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 import jaxops
+from benchmarks.report import JAX_FORMS, PEERS
 from jaxops.typing import Implementation
 
 # The group of workloads that are variants of others, and stand with the sweeps.
@@ -21,6 +22,9 @@ LEAST_FILLED_BYTES = 4 * 2**20
 
 # The quartiles of nine ignore two stalls, as when a virtual machine must fetch its memory again.
 LEAST_ROUNDS = 9
+
+# After so many rounds, a rival that is far behind and takes this long for a call drops out.
+TRIAL_ROUNDS, SLOW_SECONDS = 2, 0.02
 
 Run = Callable[[], Any]  # returns once the result is ready
 
@@ -147,15 +151,31 @@ def _turn(run: Run) -> Turn:
     return Turn(float(np.median(burst[1:] or burst)), threads)
 
 
+def _outpaced(turns: Mapping[str, Sequence[Turn]]) -> set[str]:
+    """The slow rivals whose best turn took twice as long as the worst of another of their kind.
+
+    A lead is over the fastest of a kind, so timing these further would change no figure. The `lax`
+    form has figures of its own.
+    """
+    slow = set()
+    for kind in (JAX_FORMS, PEERS):
+        seconds = {name: [turn.seconds for turn in turns[name]] for name in kind if name in turns}
+        bar = max(2 * min(map(max, seconds.values()), default=0), SLOW_SECONDS)
+        slow |= {name for name, own in seconds.items() if min(own) > bar}
+    return slow - {"lax form"}
+
+
 def interleaved(runs: Mapping[str, Run], seconds: float) -> dict[str, list[Turn]]:
     """Times each in turn, in rounds of shuffled order, so that all meet the same machine."""
-    turns = collections.defaultdict(list)
+    turns: dict[str, list[Turn]] = collections.defaultdict(list)
     order, deadline = np.random.default_rng(0), time.perf_counter() + seconds
     rounds = 0
     while rounds < LEAST_ROUNDS or time.perf_counter() < deadline:
         rounds += 1
         for name in order.permutation(list(runs)):
             turns[name].append(_turn(runs[name]))
+        if rounds == TRIAL_ROUNDS:
+            runs = {name: runs[name] for name in runs if name not in _outpaced(turns)}
     return turns
 
 

@@ -1,6 +1,5 @@
 """The benchmark harness."""
 
-import itertools
 import json
 import sys
 
@@ -10,7 +9,7 @@ import torchvision
 
 import jaxops
 from benchmarks import __main__ as benchmarks
-from benchmarks import detection, matching, rasterisers, timing
+from benchmarks import engines, matching, rasterisers, suppression, timing
 from benchmarks.boxes import Boxes
 from benchmarks.peers import Settings
 from benchmarks.timing import Contender, Workload, both_implementations, measure, twin_of_auto
@@ -46,7 +45,25 @@ def test_the_benchmark_keeps_each_row_and_goes_on_after_an_error(tmp_path, monke
 
 def test_the_benchmark_leaves_out_a_missing_peer(monkeypatch):
     monkeypatch.setitem(sys.modules, "optax", None)
+    monkeypatch.setitem(sys.modules, "lap", None)
     assert list(next(matching.workloads(None)).contenders) == ["jaxops", "lax form", "SciPy"]
+
+
+def test_only_a_rival_that_is_far_behind_its_kind_drops_out(monkeypatch):
+    seconds = {"jaxops": 9, "lax form": 9, "jnp": 1, "optax": 1.9, "jax.image": 2.1, "NumPy": 9}
+    monkeypatch.setattr(timing, "_turn", lambda run: timing.Turn(run(), 1))
+    turns = timing.interleaved({name: lambda s=s: s for name, s in seconds.items()}, 0)
+    assert {name: len(own) for name, own in turns.items()} == {
+        name: 2 if name == "jax.image" else 9 for name in seconds
+    }
+
+
+def test_the_engines_run_a_graph_with_inputs_constants_and_several_results():
+    nodes, x = "both = Add(x, y) total = ReduceSum(both) twice = Add(x, x)", np.float32([[1, 2]]).T
+    found = engines.engines(nodes, {"x": x}, {"y": np.float32(3)}, lambda *results: results)
+    assert list(found) == ["ONNX Runtime", "OpenVINO"]
+    for engine in found.values():
+        assert [part.tolist() for part in engine.exact_run()] == [[[9]], [[2], [4]]]
 
 
 def test_the_benchmark_checks_nms_against_torchvision_by_class(monkeypatch):
@@ -54,7 +71,7 @@ def test_the_benchmark_checks_nms_against_torchvision_by_class(monkeypatch):
     shifting = torchvision.ops.boxes._batched_nms_coordinate_trick
     monkeypatch.setattr(torchvision.ops, "batched_nms", shifting)
     differs = []
-    for workload in itertools.islice(detection.workloads(Settings(Boxes(None), False)), 4):
+    for workload in suppression.workloads(Settings(Boxes(None), False)):
         ours, theirs = (workload.contenders[name] for name in ("jaxops", "PyTorch"))
         timing._agreed_result(timing.Workload(workload.name, {"jaxops": ours, "PyTorch": theirs}))
         differs.append(not np.array_equal(ours.run(), theirs.run()))
