@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from pycocotools import mask as rle
 from tqdm import tqdm
 
 import jaxops
-from examples import coco, scenes
+from examples import coco, photographs, scenes
 
 SIDE, GRID = 96, 48  # of the network's input, and of its prototypes
 CROWD = -1  # in a map of ids
@@ -154,18 +154,17 @@ def _open(record: coco.Image, folder: pathlib.Path) -> Image.Image:
         raise coco.CocoError(f"image {record.id!r} has no file_name")
     path = folder / pathlib.PureWindowsPath(record.file_name).as_posix()  # either kind of slash
     try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise coco.CocoError(f"cannot read the image {path}: {error}") from None
+        image = photographs.upright(path)
+    except photographs.UnreadableImage as error:
+        raise coco.CocoError(error) from None
     if image.size[::-1] != record.size:
         raise coco.CocoError(
             f"{path} has height and width {image.size[::-1]} when it is turned as its orientation "
             f"tag says, and its annotation says {record.size}"
         )
-    if image.mode.startswith(("I", "F")):  # `convert` would clip its values at 255
+    if photographs.is_deep(image):
         raise coco.CocoError(f"{path} has more than 8 bits for a grey. Convert it to 8 bits")
-    return image.convert("RGBA").convert("RGB")  # a palette may hold transparency
+    return photographs.as_rgb(image)
 
 
 def from_coco(path: pathlib.Path, folder: pathlib.Path) -> Dataset:
