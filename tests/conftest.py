@@ -35,6 +35,7 @@ NEED_OTHER_EXTRAS = {
         "project/test_benchmarks.py",
         "project/test_coco.py",
         "project/test_programs.py",
+        "project/test_segment.py",
         "sampling/test_recipes.py",
         "sampling/test_resize_peers.py",
     )
