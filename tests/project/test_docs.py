@@ -81,7 +81,7 @@ def test_tables_are_those_of_the_stored_results(page):
 
 def test_each_workload_has_one_time():
     results = json.loads(publish.STORED.read_text())
-    suites = results.keys() - {"machine", "training", *tables.HUGE_PAGES.values()}
+    suites = results.keys() - {"machine", "training", "rasterisers", *tables.HUGE_PAGES.values()}
     titles = [report.title(row) for suite in suites for row in results[suite]]
     assert titles and [title for title in titles if titles.count(title) > 1] == []
 
