@@ -64,6 +64,7 @@ BENCHMARKS = {
         "deformable_attention": Budget(135),
         "grid_sample, a warp of 4 maps of 128x128x64, with": with_sort(490, 2),
         "grid_sample, a warp of 8 images of 512x512x3, with": with_sort(125, 3),
+        "grid_sample, a warp of 8 images of 512x512x1, with": with_sort(125, 3),
         "grid_sample, 12,544 points on each of 100 masks, with": with_sort(60, 3),
         "grid_sample, RAFT's lookup, with": Budget(85, 8),
         "grid_sample": Budget(125),
