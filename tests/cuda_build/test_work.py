@@ -52,6 +52,8 @@ BENCHMARKS = {
     "detection": {
         "nms, 366": Budget(330, 10),
         "nms, 10,000": Budget(2500, 72),
+        # Nearly all of these are kept, and CUDA has no grid, so it tests nearly every pair.
+        "nms, 30,000": Budget(24_000, 360),
         "nms": Budget(1200, 38),
         "paste_masks": Budget(48),
     },
