@@ -1,6 +1,6 @@
 """`linear_assignment` on padded batches and on dense problems."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ import numpy as np
 import jaxops
 from benchmarks.peers import Settings, if_installed
 from benchmarks.timing import Contender, Workload, both_implementations, jitted
+
+Pairs = Iterable[tuple[np.ndarray, np.ndarray]]  # each problem's rows, and their columns
 
 
 def _ours(costs: jax.Array, valid: jax.Array) -> jax.Array:
@@ -31,36 +33,38 @@ def _workload(name: str, shape: tuple[int, int, int], counts: np.ndarray) -> Wor
     # The peers are spared the slicing and the conversion.
     parts = [cost[:, :count].astype(float) for cost, count in zip(costs, counts, strict=True)]
 
-    def as_ours(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    def as_ours(pairs: Pairs) -> np.ndarray:
         found = np.full(valid.shape, -1, np.int32)
         for row_of_column, (rows, columns) in zip(found, pairs, strict=True):
             row_of_column[columns] = rows
         return found
 
-    def with_scipy() -> np.ndarray:
+    def with_scipy() -> Pairs:
         from scipy import optimize
 
-        return as_ours(map(optimize.linear_sum_assignment, parts))
+        return [optimize.linear_sum_assignment(part) for part in parts]
 
-    def with_lapx() -> np.ndarray:
+    def with_lapx() -> Pairs:
         import lap
 
-        return as_ours(lap.lapjvr(part, extend_cost=True, return_cost=False) for part in parts)
+        return [lap.lapjvr(part, extend_cost=True, return_cost=False) for part in parts]
 
     # Padded columns cost the same in every row, so they do not change the others' pairs.
     stacked = np.where(valid[:, None], costs, 0)[..., : counts.max()].copy()
 
-    def with_lapx_threads() -> Iterable[tuple[np.ndarray, np.ndarray]]:
+    def with_lapx_threads() -> Pairs:
         import lap
 
         return zip(*lap.lapjvr_batch(stacked, extend_cost=True, return_cost=False), strict=True)
 
+    def peer(solve: Callable[[], Pairs]) -> Contender:
+        return Contender(solve, exact_run=lambda: np.where(valid, as_ours(solve()), -1))
+
     peers = if_installed("optax", {"optax": jitted(_with_optax, costs, valid)})
-    peers |= if_installed("scipy", {"SciPy": Contender(with_scipy)})
-    batched = Contender(
-        with_lapx_threads, exact_run=lambda: np.where(valid, as_ours(with_lapx_threads()), -1)
+    peers |= if_installed("scipy", {"SciPy": peer(with_scipy)})
+    peers |= if_installed(
+        "lap", {"lapx": peer(with_lapx), "lapx, batched": peer(with_lapx_threads)}
     )
-    peers |= if_installed("lap", {"lapx": Contender(with_lapx), "lapx, batched": batched})
     return Workload(f"linear_assignment, {name}", both_implementations(_ours, costs, valid) | peers)
 
 
