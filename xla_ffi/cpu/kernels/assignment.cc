@@ -21,8 +21,13 @@ class Solver {
                &columns = is_transposed ? given_rows_ : given_columns_;
     vectors_ = ceil_div(columns.size(), lanes);
     visit_cost(plan_.dtype, [&]<class T>(T) {
-      read_costs(static_cast<const T*>(plan_.costs) + problem * plan_.rows * plan_.columns,
-                 is_transposed, rows.size(), columns.size());
+      const T* costs = static_cast<const T*>(plan_.costs) + problem * plan_.rows * plan_.columns;
+      if constexpr (std::is_same_v<T, float>) {
+        has_float_lengths_ = !read_costs<float>(costs, is_transposed, rows.size(), columns.size());
+        if (has_float_lengths_) return;
+      }
+      const bool has_large = read_costs<double>(costs, is_transposed, rows.size(), columns.size());
+      if (std::is_floating_point_v<T> && has_large) rescale(rows.size());
     });
 
     column_of_.assign(rows.size(), -1), row_of_.assign(columns.size(), -1);
@@ -64,11 +69,16 @@ class Solver {
     places.resize(found);
   }
 
-  // Gives each row a line of whole vectors.
-  template <class T>
-  void read_costs(const T* costs, bool is_transposed, int64_t rows, int64_t columns) {
+  template <class Length>
+  Vec<Length, lanes>* lines() const {
+    return reinterpret_cast<Vec<Length, lanes>*>(lengths_.get());
+  }
+
+  // Gives each row a line of whole vectors. Returns whether any length is large.
+  template <class Length, class T>
+  bool read_costs(const T* costs, bool is_transposed, int64_t rows, int64_t columns) {
     if (capacity_ < rows * vectors_) lengths_.reset(new V[capacity_ = rows * vectors_]);
-    double* lengths = reinterpret_cast<double*>(lengths_.get());
+    Length* lengths = reinterpret_cast<Length*>(lines<Length>());
     const int64_t pitch = vectors_ * lanes, count = given_columns_.size(), width = plan_.columns;
     const int64_t down = is_transposed ? 1 : pitch, across = is_transposed ? pitch : 1;
     const int32_t* given = given_columns_.data();
@@ -83,23 +93,25 @@ class Solver {
     for (int64_t row = 0; row < rows; ++row) {
       std::fill(lengths + row * pitch + columns, lengths + (row + 1) * pitch, kFar);
     }
-    const bool has_large = to_lengths(rows * vectors_);
-    if (std::is_floating_point_v<T> && has_large) rescale({lengths, size_t(rows * pitch)}, rows);
+    return to_lengths<Length>(rows * vectors_);
   }
 
   // `AssignmentPlan::length` of each cost that was read. Returns whether any is large.
+  template <class Length>
   bool to_lengths(int64_t vectors) {
-    const V sign = splat(plan_.maximize ? -1.0 : 1.0), far = splat(kFar);
-    M is_large{};
-    for (V& line : std::span(lengths_.get(), vectors)) {
-      const V size = line < 0 ? -line : line;
-      is_large |= (size < far) & (size > Rescaling::kLarge);
-      line = size < far ? line * sign : far;
+    using Line = Vec<Length, lanes>;
+    const Line sign = Line{} + Length(plan_.maximize ? -1 : 1), far = Line{} + Length(kFar);
+    Line largest{};
+    for (Line *line = lines<Length>(), *end = line + vectors; line < end; ++line) {
+      const Line size = *line < 0 ? -*line : *line;
+      largest = (size < far) & (size > largest) ? size : largest;
+      *line = size < far ? *line * sign : far;
     }
-    return any(is_large);
+    return any(__builtin_convertvector(largest, V) > Rescaling::kLarge);
   }
 
-  static void rescale(std::span<double> lengths, int64_t rows) {
+  void rescale(int64_t rows) {
+    const std::span lengths(reinterpret_cast<double*>(lines<double>()), rows * vectors_ * lanes);
     LengthRange range;
     for (const double length : lengths) range.add(length);
     std::ranges::transform(lengths, lengths.begin(), range.rescaling(int32_t(rows)));
@@ -163,10 +175,15 @@ class Solver {
 
   // Shortens the ways that lead through `row`, which is `distance` away. Gives the nearest column
   // that is not settled, or -1, and sets `distance` to its own.
-  [[gnu::noinline]] int32_t scan(int32_t row, double& distance) {
+  int32_t scan(int32_t row, double& distance) {
+    return has_float_lengths_ ? scan_line<float>(row, distance) : scan_line<double>(row, distance);
+  }
+
+  template <class Length>
+  [[gnu::noinline]] int32_t scan_line(int32_t row, double& distance) {
     const int64_t vectors = vectors_;
-    const V *lengths = &lengths_[row * vectors], *prices = column_prices_.data(),
-            *taken = taken_.data();
+    const auto* lengths = lines<Length>() + row * vectors;
+    const V *prices = column_prices_.data(), *taken = taken_.data();
     V* distances = distances_.data();
     M* came_from = came_from_.data();
     const V start = splat(distance - row_prices_[row]);
@@ -174,7 +191,8 @@ class Solver {
     V nearest = splat(kFar), nearest_free = nearest;
 #pragma GCC unroll 2
     for (int64_t v = 0; v < vectors; ++v) {
-      const V way = (start + lengths[v]) - prices[v], known = distances[v];
+      const V way = (start + __builtin_convertvector(lengths[v], V)) - prices[v],
+              known = distances[v];
       came_from[v] = way < known ? through : came_from[v];
       const V best = distances[v] = way < known ? way : known, if_free = best + taken[v];
       nearest = best < nearest ? best : nearest;
@@ -198,7 +216,9 @@ class Solver {
 
   const AssignmentPlan& plan_;
   std::vector<int32_t> given_rows_, given_columns_, column_of_, row_of_;
+  // A search waits for memory, so float32 costs stay so unless they must be rescaled.
   std::unique_ptr<V[]> lengths_;
+  bool has_float_lengths_ = false;
   int64_t capacity_ = 0, vectors_ = 0;
   std::vector<double> row_prices_;
   std::vector<V> column_prices_, distances_,

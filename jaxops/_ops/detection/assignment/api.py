@@ -83,7 +83,7 @@ def linear_assignment(
           then takes as many steps as the valid part needs, and each step is as wide as the matrix's
           longer side.
         - One matrix uses only one CPU core or one GPU multiprocessor, however large it is. On a
-          CPU, each thread holds the valid costs of one matrix in float64. On CUDA, each matrix has
+          CPU, each thread holds a copy of the valid costs of one matrix. On CUDA, each matrix has
           one block of threads, which works in shared memory for sides of up to 1,024.
         - The algorithm takes shortest augmenting paths, as in D. F. Crouse, "On implementing 2D
           rectangular assignment algorithms", IEEE Transactions on Aerospace and Electronic Systems
