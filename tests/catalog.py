@@ -367,6 +367,17 @@ ENTRIES = [
         },
     ),
     Entry(
+        "grid_sample_with_one_grid",
+        jax.vmap(jaxops.grid_sample, (0, None)),
+        lambda images, grid: np.stack([oracle.grid_sample(image, grid) for image in images]),
+        (real(2, HEIGHT, WIDTH, CHANNELS), off_the_grid(-40, 40, 2, 3, 2)),
+        floats=2,
+        linear=False,
+        dtypes=FLOATS,
+        shrink=lambda images, grid: [images[:, :, :2, :2], grid[:, :1, :1]],
+        free_extents={"sample_v2": {0: [-4], 1: [-3, -2]}},
+    ),
+    Entry(
         "deformable_attention",
         lambda v, p, w: jaxops.deformable_attention(v, LEVELS, p, w, points_per_level=(2, 1)),
         lambda v, p, w: oracle.deformable_attention(v, LEVELS, p, w, (2, 1)),

@@ -53,6 +53,7 @@
   TARGET(roi_align_transpose_v2, plan_roi_align_transpose_with_sources)   \
   TARGET(roi_align_transpose_v3, plan_roi_align_transpose_with_workspace) \
   TARGET(sample_v1, plan_sample)                                          \
+  TARGET(sample_v2, plan_sample_at_shared_points)                         \
   TARGET(sample_value_transpose_v1, plan_value_transpose)                 \
   TARGET(sample_value_transpose_v2, plan_value_transpose_with_workspace)  \
   TARGET(sample_factors_transpose_v1, plan_factors_transpose)             \

@@ -80,8 +80,10 @@ def as_more_items(
 
     def parted(x: jax.Array) -> jax.Array:
         spec, trailing = spec_of(x)[:item_axis], x.shape[item_axis + 1 :]
-        x = _reshaped(x, (*group_axis, *batch, each, n, *trailing), spec)
+        whole_batch = x.shape[front:item_axis]  # the items may broadcast along it
+        x = _reshaped(x, (*group_axis, *whole_batch, each, n, *trailing), spec)
         x = jnp.moveaxis(x, item_axis, front)
-        return _reshaped(x, (mapped, *batch, n, *trailing), spec if group_axis else (None, *spec))
+        shape = (mapped, *whole_batch, n, *trailing)
+        return _reshaped(x, shape, spec if group_axis else (None, *spec))
 
     return jax.tree.map(parted, bind(*map(joined, items), *map(for_each_group, shared)))

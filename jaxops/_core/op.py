@@ -181,16 +181,17 @@ class Op:
         batching.fancy_primitive_batchers[self.primitive] = batch
         return rule
 
-    def def_items(self, *, items: slice, shared: slice) -> None:
+    def def_items(self, *, items: slice, shared: slice, otherwise: Rule | None = None) -> None:
         """Declares that the first operands, `items`, and the results list independent items.
 
         Their axis follows the batch axes. The remaining operands, `shared`, are then not copied by
-        a `vmap` that maps none of them.
+        a `vmap` that maps none of them. `otherwise` is the batching rule for one that does.
         """
+        when_shared_is_mapped = otherwise or self._batch_every_operand
 
         def rule(batcher: Batcher, operands: Any, dims: Any, **params: Any) -> Any:
             if any(dim is not None for dim in dims[shared]):
-                return self._batch_every_operand(batcher, operands, dims, **params)
+                return when_shared_is_mapped(batcher, operands, dims, **params)
             mapped = list(map(batcher.repeated, operands[items], dims[items]))
             unmapped = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in mapped]
             rank = self._batch_rank(*unmapped, *operands[shared], **_own(params))

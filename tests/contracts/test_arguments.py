@@ -139,8 +139,10 @@ class Variable:
         return jnp.asarray(self.__array)
 
 
-# The other two entries work on their arguments before jaxops sees them.
-@for_each(lambda entry: entry.name not in ("nms", "padded_slice_shared"))
+# The other entries work on their arguments before jaxops sees them.
+@for_each(
+    lambda entry: entry.name not in ("nms", "padded_slice_shared", "grid_sample_with_one_grid")
+)
 def test_any_argument_may_be_something_with_jax_array(entry):
     def wrapped(*arguments):
         return entry.function(*map(Variable, arguments))

@@ -167,6 +167,35 @@ def test_a_vmap_over_grids_does_not_copy_a_shared_image(implementation):
     assert temporary_mib(step, (512, 512, 8), (64, 5, 2)) < 4
 
 
+@pytest.mark.parametrize("grids_axes", list(itertools.product((None, 0), repeat=3)), ids=str)
+def test_nested_vmaps_that_share_a_grid(implementation, grids_axes):
+    rng, batch = np.random.default_rng(0), (2, 3, 4)
+    images = np.float32(rng.integers(-8, 9, (*batch, 5, 6, 2)))
+    ones = [1 if axis is None else n for axis, n in zip(grids_axes, batch, strict=True)]
+    grids = np.float32(2 * rng.integers(-20, 20, (*ones, 19, 2)) + 1) / 32
+    nested = jaxops.grid_sample
+    for axis in reversed(grids_axes):
+        nested = jax.vmap(nested, (0, axis))
+
+    def with_copies(images, grids):
+        return jaxops.grid_sample(images, jnp.broadcast_to(grids, (*batch, 19, 2)))
+
+    def results(function):
+        samples, pull_back = jax.vjp(function, images, grids)
+        return samples, *pull_back(jnp.sign(samples))
+
+    shared = jax.jit(lambda: results(lambda images, grids: nested(images, grids.squeeze())))()
+    for got, wanted in zip(shared, jax.jit(lambda: results(with_copies))(), strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("grids_axes", [(None, None), (0, None), (None, 0)], ids=str)
+def test_a_vmap_over_images_does_not_copy_a_shared_grid(kernel, grids_axes):
+    warp = jax.vmap(jax.vmap(jaxops.grid_sample, (0, grids_axes[1])), (0, grids_axes[0]))
+    grids = (*[8 for axis in grids_axes if axis == 0], 256, 256, 2)
+    assert temporary_mib(warp, (8, 8, 16, 16, 1), grids) < 0.5
+
+
 def test_arguments_as_people_write_them():
     image = pattern((3, 4, 2))
     tidy = jaxops.grid_sample(image, np.float32([[1, 2], [3, 0]]), normalized=False)

@@ -41,8 +41,21 @@ void read_levels(SamplePlan& plan, const Call& call, Dims image, int64_t points)
           "the areas of level_sizes must add up to the pixels of the value");
 }
 
-SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& value,
-                     const Buffer& samples) {
+// The batch axes on which the points have an extent of 1 and the value has another, with any that
+// lie between those.
+struct SharedAxes {
+  size_t begin = 0, end;
+
+  SharedAxes(Dims of_points, Dims of_value) : end(of_value.size()) {
+    while (begin < end && of_points[end - 1] == of_value[end - 1]) --end;
+    while (begin < end && of_points[begin] == of_value[begin]) ++begin;
+    require(element_count(of_points.subspan(begin, end - begin)) == 1,
+            "the points must have the value's batch axes, or extents of 1 on one run of them");
+  }
+};
+
+SamplesPlan read_plan(const Call& call, const Buffer* factors, const Buffer& value,
+                      const Buffer& samples, bool may_share = false) {
   const Buffer& points = call.operands[0];
   const bool is_bytes = value.dtype == DType::kU8 || value.dtype == DType::kBool;
   require(is_float(value.dtype) || is_bytes, "the value must be floats, uint8 or bool");
@@ -56,16 +69,18 @@ SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& valu
   const int batch_rank = value.rank() - image_rank - (plain ? 1 : 2);
   require(batch_rank >= 0 &&
               (plain ? batch_rank < points.rank() - 1 : batch_rank == points.rank() - 4) &&
-              same_dims(value.dims.first(batch_rank), points.dims.first(batch_rank)),
+              (may_share || same_dims(value.dims.first(batch_rank), points.dims.first(batch_rank))),
           "the value must have the points' batch axes, and the axes that level_sizes asks");
-  const Dims batch = points.dims.first(batch_rank),
+  const Dims batch = value.dims.first(batch_rank),
              each_point = points.dims.first(points.rank() - 1);
+  const SharedAxes shared(points.dims.first(batch_rank), batch);
   const int64_t queries =
       plain ? element_count(each_point.subspan(batch_rank)) : points.from_end(4);
   const int64_t heads = plain ? 1 : points.from_end(3), channels = value.from_end(1);
   require(plain || value.from_end(2) == heads, "the value must have the points' heads");
-  require(samples.is(is_bytes ? real : value.dtype, each_point.first(each_point.size() - !plain),
-                     {channels}),
+  std::vector<int64_t> each_sample(each_point.begin(), each_point.end() - !plain);
+  std::copy(batch.begin(), batch.end(), each_sample.begin());
+  require(samples.is(is_bytes ? real : value.dtype, each_sample, {channels}),
           "samples must have the channels of each query and head, in the value's dtype or else "
           "float32");
 
@@ -97,7 +112,8 @@ SamplePlan read_plan(const Call& call, const Buffer* factors, const Buffer& valu
   }
   require(!factors || factors->is(real, each_point, {plan.term_count}),
           "factors must have each of the slopes for each point, in the points' dtype");
-  return plan;
+  return {plan, element_count(batch.subspan(shared.begin, shared.end - shared.begin)),
+          element_count(batch.subspan(shared.end))};
 }
 
 ValueTransposePlan read_value_transpose(const Call& call, size_t unused_operands,
@@ -111,14 +127,18 @@ ValueTransposePlan read_value_transpose(const Call& call, size_t unused_operands
   return {plan};
 }
 
-}  // namespace
-
-SamplesPlan plan_sample(const Call& call) {
+SamplesPlan read_samples(const Call& call, bool may_share) {
   const bool has_factors = call.operands.size() > 2;
   call.require_arity(has_factors ? 3 : 2, 1);
-  return {read_plan(call, has_factors ? &call.operands[1] : nullptr, call.operands.back(),
-                    call.results[0])};
+  return read_plan(call, has_factors ? &call.operands[1] : nullptr, call.operands.back(),
+                   call.results[0], may_share);
 }
+
+}  // namespace
+
+SamplesPlan plan_sample(const Call& call) { return read_samples(call, false); }
+
+SamplesPlan plan_sample_at_shared_points(const Call& call) { return read_samples(call, true); }
 
 FactorsTransposePlan plan_factors_transpose(const Call& call) {
   call.require_arity(3, 1);

@@ -115,7 +115,17 @@ JAXOPS_INLINE V axis_weight(bool is_far, bool is_slope, V fraction, V scale) {
   return is_far ? fraction : 1 - fraction;
 }
 
-struct SamplesPlan : SamplePlan {};
+// Images may share their points and factors. The batch is then [outer, repeats, inner], and those
+// two arrays lack the middle axis.
+struct SamplesPlan : SamplePlan {
+  int64_t repeats = 1, inner = 1;
+
+  // Where in their own batch an image finds its points and factors.
+  int64_t points_of(int64_t image) const {
+    return repeats == 1 ? image : image / (repeats * inner) * inner + image % inner;
+  }
+};
+
 struct FactorsTransposePlan : SamplePlan {};
 
 // For the gradient of the value, CUDA sorts the points of each head by cell. It then adds up each
@@ -157,6 +167,7 @@ struct ValueTransposePlan : SamplePlan {
 };
 
 SamplesPlan plan_sample(const Call& call);
+SamplesPlan plan_sample_at_shared_points(const Call& call);
 FactorsTransposePlan plan_factors_transpose(const Call& call);
 ValueTransposePlan plan_value_transpose(const Call& call);
 ValueTransposePlan plan_value_transpose_with_workspace(const Call& call);

@@ -9,6 +9,9 @@
 
 A plain image is not reshaped to the other form, since XLA may copy an array to move an axis of 1.
 
+In `sample`, images may share their points and factors. Both then have an extent of 1 on one run of
+the batch axes. The transposes take no such operands.
+
 A sample is the sum over its points and terms of a factor times the interpolated value, which is
 differentiated along the set of axes `slopes[term]`. A set is a bit mask. Interpolation is linear on
 each axis, so moving the points only adds axes to the sets. These three primitives therefore give
@@ -25,8 +28,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxops._core import native
+from jaxops._core.batching import Batcher
 from jaxops._core.custom_call import CustomCall, Kernel, NoKernel, Platform, opaque_workspace
 from jaxops._core.op import Op, Shape, is_linear, is_zero, type_of, zero_tangent
+from jaxops._core.partitioning import broadcast_to_batch
 from jaxops._ops.sampling import lax_forms, taps
 from jaxops._ops.sampling.taps import Sampling
 
@@ -37,6 +42,27 @@ Slopes = tuple[int, ...]
 
 def _batch_rank(points: Any, *others: Any, sampling: Sampling, **params: Any) -> int:
     return points.ndim - sampling.point_rank - 1
+
+
+def _shared_axes(points: Any, value: Any, sampling: Sampling) -> tuple[int, ...]:
+    """The batch axes along which the images of `value` have the same points."""
+    axes = range(_batch_rank(points, sampling=sampling))
+    return tuple(axis for axis in axes if points.shape[axis] != value.shape[axis])
+
+
+def _samples_type(points: Any, *others: Any, sampling: Sampling, slopes: Slopes) -> Any:
+    value, rank = others[-1], _batch_rank(points, sampling=sampling)
+    shape, dtype = lax_forms.samples_type(points, value, sampling)
+    return (*value.shape[:rank], *shape[rank:]), dtype
+
+
+def _samples_in_lax(*operands: jax.Array, sampling: Sampling, slopes: Slopes) -> jax.Array:
+    *of_points, value = operands
+    shared = _shared_axes(operands[0], value, sampling)
+    form: Any = functools.partial(lax_forms.sample, sampling=sampling, slopes=slopes)
+    for axis in reversed(range(_batch_rank(*operands, sampling=sampling))):
+        form = jax.vmap(form, (*[None if axis in shared else 0] * len(of_points), 0))
+    return form(*[x.squeeze(shared) for x in of_points], value)
 
 
 def _call(
@@ -52,6 +78,13 @@ def _call(
         "slopes": slopes,
     }
     return CustomCall(target, attributes)
+
+
+def _samples_call(platform: Platform, points: Any, *others: Any, **params: Any) -> Kernel:
+    is_shared = _shared_axes(points, others[-1], params["sampling"])
+    return _call(
+        "jaxops_sample_v2" if is_shared else "jaxops_sample_v1", platform, points, **params
+    )
 
 
 def _value_call(
@@ -95,11 +128,10 @@ _define = functools.partial(
 # The operands are points, the factors if there are any, and the value.
 sample = _define(
     "sample",
-    result=lambda points, *others, sampling, slopes: lax_forms.samples_type(
-        points, others[-1], sampling
-    ),
-    lax_form=lax_forms.sample,
-    custom_call=functools.partial(_call, "jaxops_sample_v1"),
+    result=_samples_type,
+    lax_form=_samples_in_lax,
+    lax_form_is_unbatched=False,
+    custom_call=_samples_call,
 )
 
 # Points, samples, and the factors if there are any.
@@ -128,7 +160,20 @@ factors_transpose = _define(
     custom_call=functools.partial(_call, "jaxops_sample_factors_transpose_v1"),
 )
 
-sample.def_items(items=slice(-1), shared=slice(-1, None))
+
+def _over_images(batcher: Batcher, operands: Any, dims: Any, **params: Any) -> jax.Array:
+    """Points that are not mapped are not copied, if the new axis extends their run of ones."""
+    *of_points, value = operands
+    value = batcher.repeated(value, dims[-1])
+    if all(dim is None for dim in dims[:-1]):
+        shared = list(map(batcher.shared, of_points, dims[:-1]))
+        last = max(_shared_axes(shared[0], value, params["sampling"]), default=0)
+        if all(extent == 1 for extent in shared[0].shape[:last]):
+            return sample(*shared, value, **params)
+    return sample(*map(batcher.repeated, of_points, dims[:-1]), value, **params)
+
+
+sample.def_items(items=slice(-1), shared=slice(-1, None), otherwise=_over_images)
 factors_transpose.def_items(items=slice(-1), shared=slice(-1, None))
 
 
@@ -222,8 +267,12 @@ def _factors_jvp(primals: Any, tangents: Any, *, slopes: Slopes, **params: Any) 
 @sample.def_transpose
 def _sample_transpose(cotangent: jax.Array, points: Any, *others: Any, **params: Any) -> Any:
     *factors, value = others
+    shared = _shared_axes(points, type_of(value), params["sampling"])
+    batch = cotangent.shape[: _batch_rank(points, **params)]
     if not is_linear(value):
-        return None, factors_transpose(points, cotangent, value, **params), None
+        sums = factors_transpose(*broadcast_to_batch(batch, points), cotangent, value, **params)
+        return None, sums.sum(shared, keepdims=True), None
+    points, *factors = broadcast_to_batch(batch, points, *factors)
     sums = value_transpose(
         points, cotangent, *factors, image=_image_of(points, value, params["sampling"]), **params
     )

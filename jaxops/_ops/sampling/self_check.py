@@ -13,6 +13,11 @@ def _warp(x: jax.Array) -> jax.Array:
     return jaxops.grid_sample(x[..., :3], x[..., 3:5] + _NUDGE)
 
 
+def _one_grid(x: jax.Array) -> jax.Array:
+    images = x.reshape(8, -1, WIDTH, 40)[..., :2]
+    return jax.vmap(jaxops.grid_sample, (0, None))(images, x[..., 3:5] + _NUDGE)
+
+
 def _volume(x: jax.Array) -> jax.Array:
     return jaxops.grid_sample(
         x.reshape(8, -1, WIDTH, 40), x[0, :, :3] + _NUDGE, padding_mode="border"
@@ -29,6 +34,7 @@ def _attention(x: jax.Array) -> jax.Array:
 
 CHECKS = {
     "grid_sample": with_derivatives(_warp),
+    "grid_sample with one grid": with_derivatives(_one_grid),
     "grid_sample of a volume": with_derivatives(_volume),
     "deformable_attention": with_derivatives(_attention),
 }

@@ -13,7 +13,7 @@ class PointSampler {
  public:
   using Real = Sum<Result>;
 
-  PointSampler(const SamplePlan& plan, int64_t block)
+  PointSampler(const SamplesPlan& plan, int64_t block)
       : plan_(plan),
         block_(block),
         reader_(plan),
@@ -24,7 +24,8 @@ class PointSampler {
     const int64_t query = task % blocks * block_, queries = lesser(block_, plan_.queries - query);
     const int64_t first = (image * plan_.queries + query) * plan_.heads;
     const int64_t samples = queries * plan_.heads;
-    taps_.locate(first * plan_.points(), samples * plan_.points());
+    const int64_t first_query = plan_.points_of(image) * plan_.queries + query;
+    taps_.locate(first_query * plan_.heads * plan_.points(), samples * plan_.points());
     reader_.prefetch_next(image, task % blocks, blocks);
     taps_.weigh();
     Result* to = static_cast<Result*>(plan_.samples) + first * plan_.channels;
@@ -102,7 +103,7 @@ class PointSampler {
     }
   }
 
-  const SamplePlan& plan_;
+  const SamplesPlan& plan_;
   const int64_t block_;
   PixelReader<T, Real> reader_;
   PointTaps<Real> taps_;

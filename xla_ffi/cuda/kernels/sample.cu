@@ -14,7 +14,7 @@ struct SampleParams {
   const T* value;
   Result* samples;
   Index items, image_elements, points_per_sample;
-  Divider<Index> packs, heads, queries;
+  Divider<Index> packs, heads, queries, repeats, inner;
   Points<Sum<Result>, P> points;
 };
 
@@ -32,6 +32,12 @@ __global__ void __launch_bounds__(kBlockThreads, kSampleBlocks<Sum<Result>, P>)
     const Index head = p.heads.split(image);
     image = p.queries.quotient(image);
     const Offset base = held(image * p.image_elements + (head * p.packs.divisor + pack) * count);
+    if (p.repeats.divisor > 1) {  // as `SamplesPlan::points_of`
+      Index outer = image;
+      const Index own = p.inner.split(outer);
+      const Index points_of = p.repeats.quotient(outer) * p.inner.divisor + own;
+      sample -= (image - points_of) * p.queries.divisor * p.heads.divisor;
+    }
     const Offset first = held(sample * p.points_per_sample);
 
     Real sums[count] = {};
@@ -78,6 +84,8 @@ void run(const SamplesPlan& plan, cudaStream_t stream) {
                                          Divider<Index>(packs),
                                          Divider<Index>(plan.heads),
                                          Divider<Index>(plan.queries),
+                                         Divider<Index>(plan.repeats),
+                                         Divider<Index>(plan.inner),
                                          {plan, Numbering::kElements}};
       launch_items(sample_kernel<T, Result, P, count>, p.items, stream, p);
     });

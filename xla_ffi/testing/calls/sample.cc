@@ -11,8 +11,15 @@ struct Sampling {
   Array coordinates, factors, value, samples;
   Case call;
 
-  Sampling(Random& random, bool may_be_bytes, bool needs_factors)
+  Sampling(Random& random, bool may_be_bytes, bool needs_factors, bool shares_points = false)
       : batch(random_batch(random)), axes(pick(random, {2, 2, 3})) {
+    Shape points_batch = batch;
+    if (shares_points) {
+      const int64_t axis = between(random, 0, batch.size());
+      batch.insert(batch.begin() + axis, length(random, 3));
+      points_batch.insert(points_batch.begin() + axis, 1);
+      if (axis > 0 && one_in(random, 4)) points_batch[axis - 1] = 1;
+    }
     const bool is_image = one_in(random, 2), is_crowded = one_in(random, 3);
     const bool rounds = one_in(random, 2);
     heads = is_image ? 1 : length(random, 3);
@@ -46,7 +53,8 @@ struct Sampling {
     dims.insert(dims.end(), sizes.begin(), sizes.end());
     dims = is_image ? join(dims, {channels}) : join(batch, {pixels, heads, channels});
     const Shape each_sample = is_image ? join(batch, {queries}) : join(batch, {queries, heads});
-    const Shape each_point = is_image ? each_sample : join(each_sample, {points});
+    const Shape each_point =
+        is_image ? join(points_batch, {queries}) : join(points_batch, {queries, heads, points});
     value = is_bytes
                 ? filled<uint8_t>(pick(random, {kU8, kBool}), dims, [&] { return random() % 2; })
                 : quarters(random, dtype, dims);
@@ -75,8 +83,9 @@ struct Sampling {
   }
 };
 
+template <bool shares_points>
 Case samples_case(Random& random) {
-  Sampling s(random, true, false);
+  Sampling s(random, true, false, shares_points);
   s.call.operands = {s.coordinates, s.value};
   if (s.has_factors) s.call.operands.insert(s.call.operands.begin() + 1, s.factors);
   s.call.results = {s.samples};
@@ -122,7 +131,8 @@ Case workspace_value_case(Random& random) {
 
 }  // namespace
 
-const Generator sample_v1_calls{1, samples_case};
+const Generator sample_v1_calls{1, samples_case<false>};
+const Generator sample_v2_calls{1, samples_case<true>};
 const Generator sample_factors_transpose_v1_calls{1, factors_case};
 const Generator sample_value_transpose_v1_calls{1, ordered_value_case};
 const Generator sample_value_transpose_v2_calls{2, workspace_value_case};

@@ -18,12 +18,14 @@ constexpr int64_t kRowsAhead = 3;
 template <class T, class Result, int corners>
 class ImageSampler {
  public:
-  explicit ImageSampler(const SamplePlan& plan) : plan_(plan), reader_(plan) {}
+  explicit ImageSampler(const SamplesPlan& plan) : plan_(plan), reader_(plan) {}
 
   void run(int64_t task) {
     const int64_t blocks = ceil_div(plan_.queries, kBlockPoints), image = task / blocks;
     const int64_t query = task % blocks * kBlockPoints, first = image * plan_.queries + query;
-    const Block block{reader_.image(image), static_cast<const Real*>(plan_.coordinates) + 2 * first,
+    const int64_t first_point = plan_.points_of(image) * plan_.queries + query;
+    const Block block{reader_.image(image),
+                      static_cast<const Real*>(plan_.coordinates) + 2 * first_point,
                       static_cast<Result*>(plan_.samples) + first * plan_.channels,
                       lesser(kBlockPoints, plan_.queries - query)};
     reader_.prefetch_next(image, task % blocks, blocks);
@@ -204,13 +206,13 @@ class ImageSampler {
     });
   }
 
-  const SamplePlan& plan_;
+  const SamplesPlan& plan_;
   Reader reader_;
 };
 
 }  // namespace
 
-void sample_flat_image(const SamplePlan& plan, const Pool& pool) {
+void sample_flat_image(const SamplesPlan& plan, const Pool& pool) {
   const int64_t tasks = plan.batch * ceil_div(plan.queries, kBlockPoints);
   visit_pixel_types(plan.dtype, [&]<class T, class Result>(T, Result) {
     plan.nearest

@@ -12,6 +12,6 @@ inline bool is_flat_image(const SamplePlan& plan) {
 }
 
 // The plan must have pixels and samples.
-void sample_flat_image(const SamplePlan& plan, const Pool& pool);
+void sample_flat_image(const SamplesPlan& plan, const Pool& pool);
 
 }  // namespace jaxops::cpu::JAXOPS_ISA
