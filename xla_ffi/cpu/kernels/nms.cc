@@ -20,13 +20,17 @@ class Candidates {
  public:
   explicit Candidates(int32_t capacity) : found_(new Key[capacity]) {}
 
-  void fill(const Score* scores, int32_t count, Score threshold) {
+  // Their boxes will be read in the order of the scores, so they are fetched now, in memory's
+  // order.
+  template <class Real>
+  void fill(const Score* scores, const Real* boxes, int32_t count, Score threshold) {
     int64_t size = 0;
     const auto add = [&, found = found_.get()](int32_t i) {
       // Adding zero makes -0 tie with +0.
       const Bits bits = std::bit_cast<Bits>(scores[i] + Score(0));
       const Bits sign = Bits{1} << (8 * sizeof bits - 1);
       found[size++] = Key(bits & sign ? bits : ~bits ^ sign) << 32 | uint32_t(i);
+      prefetch(boxes, i * int64_t{4 * sizeof(Real)});
     };
     int32_t i = 0;
     for (; i <= count - kLanes<Score>; i += kLanes<Score>) {
@@ -81,7 +85,8 @@ class Suppressor {
   void run(int64_t image) {
     const int64_t first = image * plan_.count;
     const Real threshold = static_cast<const Real*>(plan_.iou_thresholds)[image];
-    candidates_.fill(static_cast<const Score*>(plan_.scores) + first, plan_.count,
+    candidates_.fill(static_cast<const Score*>(plan_.scores) + first,
+                     static_cast<const Real*>(plan_.boxes) + 4 * first, plan_.count,
                      static_cast<const Score*>(plan_.score_thresholds)[image]);
     KeptBoxes<Real> of_usual_class[kUsualClasses];
     std::map<int64_t, KeptBoxes<Real>> of_other_class;
